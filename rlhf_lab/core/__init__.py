@@ -1,0 +1,1 @@
+"""Records, the parts' base classes, storage and pure maths."""

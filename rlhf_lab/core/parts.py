@@ -1,0 +1,136 @@
+"""What each kind of part must do. The loop knows nothing else about them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import ClassVar
+
+import numpy as np
+from torch import Tensor, nn
+
+from rlhf_lab.core.clock import Clock
+from rlhf_lab.core.records import Episode, Labels, Metrics, Outcome, Scores, Segments, Steps
+from rlhf_lab.core.replay import Replay
+from rlhf_lab.core.rng import Stream
+from rlhf_lab.core.spec import Spec
+from rlhf_lab.core.state import Stateful
+
+Actor = Callable[[np.ndarray], np.ndarray]  # a batch of observations to a batch of actions
+
+
+class Part(Stateful, ABC):
+    # Traits that the environment must have (see `Spec.traits`), each with advice if it does not.
+    needs: ClassVar[dict[str, str]] = {}
+
+
+class Env(Part):
+    """Copies of a task, stepped together. A copy whose episode ends starts the next at once."""
+
+    spec: Spec
+    obs: np.ndarray  # what each copy sees now
+    restored = True  # False if loading a state had to start new episodes
+    score_name = "return"
+    frames_per_second: float = 30
+
+    @abstractmethod
+    def start(self, copies: int) -> None: ...
+
+    @abstractmethod
+    def step(self, action: np.ndarray) -> Outcome: ...
+
+    @abstractmethod
+    def play(self, act: Actor, episodes: int, seed: int, keep_steps: bool = False) -> list[Episode]:
+        """Whole episodes on copies of their own, which leaves training undisturbed."""
+
+    @abstractmethod
+    def film(self, act: Actor, seed: int) -> list[np.ndarray]:
+        """Pictures of one episode, each [height, width, 3]."""
+
+    def close(self) -> None:
+        """Release whatever the copies hold."""
+
+
+class Policy(nn.Module, ABC):
+    feature_size: int
+
+    @abstractmethod
+    def features(self, obs: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def greedy(self, obs: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def sample(self, obs: Tensor, rng: Stream) -> tuple[Tensor, Tensor]:
+        """Actions, and their factors' log-probabilities. Differentiable where that is possible."""
+
+    @abstractmethod
+    def score(self, obs: Tensor, action: Tensor) -> Scores: ...
+
+    def anneal(self, progress: float) -> None:
+        """Follow a schedule, if the policy has one."""
+
+
+class RewardNet(nn.Module, ABC):
+    """The piece of a reward model that outlives its run: r(obs, action) for a flat batch."""
+
+    @abstractmethod
+    def forward(self, obs: Tensor, action: Tensor) -> Tensor: ...
+
+
+class RewardModel(Part):
+    """Rewards are computed whenever they are read, so none can go stale."""
+
+    net: RewardNet | None = None
+    history = 0  # how many steps it needs the replay to keep
+    exploring = False  # True while it serves a stand-in reward before the first labels
+    reset_critic = False  # whether what critics learned from the stand-in should be dropped
+
+    def __call__(self, steps: Steps) -> Tensor:
+        """A reward for each step, shaped like `steps.id`."""
+        assert self.net is not None
+        flat = steps.flatten()
+        return self.net(flat.obs, flat.action).view_as(steps.id)
+
+    def update(self, replay: Replay, clock: Clock) -> Metrics:
+        """Called once an iteration: ask for labels and fit, when that is due."""
+        return {}
+
+    def labels(self) -> Labels | None:
+        """The labels received so far."""
+        return None
+
+    def log_probs(self, labels: Labels) -> Tensor:
+        """The log-probability of each choice, [B, P, K], for a model that has labels."""
+        raise NotImplementedError
+
+
+class Algo(Part):
+    """Improves a policy. Each iteration, `copies` environments take `rollout` steps."""
+
+    saved: ClassVar[tuple[str, ...]] = ("policy", "rng")
+
+    def __init__(self, policy: Policy, rng: Stream, copies: int, rollout: int) -> None:
+        self.policy = policy
+        self.rng = rng
+        self.copies = copies
+        self.rollout = rollout
+        self.history = copies * rollout  # how many steps it needs the replay to keep
+
+    def act(self, obs: Tensor, clock: Clock) -> tuple[Tensor, Tensor]:
+        return self.policy.sample(obs, self.rng)
+
+    @abstractmethod
+    def update(self, replay: Replay, reward: RewardModel, clock: Clock) -> Metrics: ...
+
+    def hand_over(self, replay: Replay, reward: RewardModel) -> None:
+        """Called once, when the reward model stops exploring."""
+
+
+class Annotator(Part):
+    """Neither method may block: answers can come later, and in any order."""
+
+    @abstractmethod
+    def ask(self, items: Segments) -> None: ...
+
+    @abstractmethod
+    def collect(self) -> Labels | None:
+        """The answers that have come in since the last call."""

@@ -1,0 +1,120 @@
+"""The records that parts hand to each other."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+# Values stay tensors until they are written, so that logging never waits for the device.
+Metrics = dict[str, Tensor | float]
+
+
+class Record:
+    """Tensors, or other records, that share their leading dimensions."""
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> Self:
+        return type(self)(
+            **{
+                name: value.map(function) if isinstance(value, Record) else function(value)
+                for name, value in vars(self).items()
+            }
+        )
+
+    def __getitem__(self, index: Any) -> Self:
+        return self.map(lambda tensor: tensor[index])
+
+    def __len__(self) -> int:
+        return len(next(iter(vars(self).values())))
+
+    def to(self, device: torch.device) -> Self:
+        return self.map(lambda tensor: tensor.to(device))
+
+
+@dataclass(frozen=True)
+class Steps(Record):
+    """Transitions, [time, copy, ...] or [batch, ...]. They hold no reward."""
+
+    obs: Tensor
+    action: Tensor
+    next_obs: Tensor  # at an episode's end: its last observation, not the next episode's first
+    logp: Tensor  # of each factor of the action, under the policy that took it
+    terminated: Tensor
+    truncated: Tensor
+    id: Tensor  # time * copies + copy
+
+    def flatten(self) -> "Steps":
+        return self.map(lambda tensor: tensor.flatten(0, self.id.ndim - 1))
+
+
+@dataclass(frozen=True)
+class Segments(Record):
+    """Windows of one episode each, [..., step, ...]; a pair is [..., 2, step, ...]."""
+
+    obs: Tensor  # stacked frames are kept once each, so then there are more of them than steps
+    action: Tensor
+    mask: Tensor  # False after the episode's end
+    id: Tensor  # of the first step; has no step dimension
+
+    def observations(self) -> Tensor:
+        """One observation for each step."""
+        axis = self.mask.ndim - 1
+        depth = self.obs.shape[axis] - self.mask.shape[axis] + 1
+        return self.obs if depth == 1 else self.obs.unfold(axis, depth, 1).movedim(-1, axis + 1)
+
+
+@dataclass(frozen=True)
+class Labels(Record):
+    """Each item has P positions, and each position is a choice among K scores.
+
+    For a preference P = 1 and K = 2, and a tie is (1/2, 1/2).
+    """
+
+    items: Segments
+    target: Tensor  # [B, P, K]
+    mask: Tensor  # [B, P]; False where no answer was given
+    annotator: Tensor  # [B]
+
+    @property
+    def decided(self) -> Tensor:
+        """[B, P]: answered, and not with a tie."""
+        return self.mask & (self.target.amax(-1) == 1)
+
+
+@dataclass(frozen=True)
+class Scores(Record):
+    """What a policy makes of given actions. An action has F factors; in control, one."""
+
+    logp: Tensor  # [B, F]
+    entropy: Tensor  # [B, F]
+    mask: Tensor  # [B, F]
+    penalty: Tensor  # [B]: the policy's own regulariser
+    features: Tensor  # [B, D]: for a critic that shares the policy's encoder
+
+    def total(self, values: Tensor) -> Tensor:
+        """Sum [B, F] values over the factors that are present."""
+        return (values * self.mask).sum(-1)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What one step did in every copy of an environment."""
+
+    next_obs: np.ndarray
+    reward: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    success: np.ndarray  # NaN where the task has no such notion
+
+
+@dataclass(frozen=True)
+class Episode:
+    """An evaluation episode. Its steps and pictures are kept only on request."""
+
+    true_return: float
+    success: float
+    terminated: bool
+    obs: list[np.ndarray] = field(default_factory=list)
+    actions: list[np.ndarray] = field(default_factory=list)

@@ -1,0 +1,1 @@
+"""Networks that policies, critics and rewards are made of."""

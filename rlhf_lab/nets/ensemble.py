@@ -1,0 +1,111 @@
+"""The reward network: an ensemble whose members are evaluated together."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from rlhf_lab.core.errors import LabError
+from rlhf_lab.core.parts import RewardNet
+from rlhf_lab.core.records import Segments, Steps
+from rlhf_lab.core.settings import Count, Widths
+from rlhf_lab.core.spec import ActionSpace, Spec
+from rlhf_lab.nets.encoders import as_picture, batch_limit
+from rlhf_lab.nets.layers import Normaliser, stacked_mlp
+
+
+class Convolutions(nn.Module):
+    """The small network of Christiano et al. (2017) for each member, blind to the score."""
+
+    size = 16  # few features, so that the action is not lost among them
+    visible: Tensor
+
+    def __init__(self, spec: Spec, members: int) -> None:
+        super().__init__()
+        if spec.score_rows is None:
+            raise LabError(
+                "A learned reward must not see the score, and where this game draws it is unknown. "
+                "Name those of the 84 rows, as in env.score_rows=[[0,10]], or [] if there are none."
+            )
+        channels, height, _ = spec.obs_shape
+        visible = torch.ones(height, 1, dtype=torch.uint8)
+        for top, bottom in spec.score_rows:
+            visible[top:bottom] = 0
+        self.register_buffer("visible", visible)
+        # One by one: grouped convolutions are no faster.
+        self.members = nn.ModuleList(self._member(channels) for _ in range(members))
+
+    def forward(self, obs: Tensor) -> Tensor:
+        batches = zip(self.members, obs, strict=True)
+        return torch.stack([member(as_picture(own * self.visible)) for member, own in batches])
+
+    def _member(self, channels: int) -> nn.Module:
+        layers: list[nn.Module] = []
+        for kernel, stride in (7, 3), (5, 2), (3, 1), (3, 1):
+            # Most of a game's picture never changes: unnormalised, the rest is too faint to learn.
+            layers += [nn.Conv2d(channels, 16, kernel, stride), nn.GroupNorm(1, 16), nn.LeakyReLU()]
+            channels = 16
+        return nn.Sequential(*layers, nn.Flatten(), nn.Linear(16 * 7 * 7, self.size), nn.Tanh())
+
+
+class RewardEnsemble(RewardNet):
+    def __init__(
+        self,
+        spec: Spec,
+        members: Count = 3,
+        hidden: Widths = (32, 32),
+        tanh_output: bool = False,
+        normalise: bool = True,
+    ) -> None:
+        super().__init__()
+        self.members = members
+        self.tanh_output = tanh_output
+        self.batch_limit = batch_limit(spec.obs_shape)
+        self.actions = ActionSpace(spec)
+        self.encoder = Convolutions(spec, members) if spec.pixels else nn.Identity()
+        size = (Convolutions.size if spec.pixels else spec.obs_shape[0]) + spec.action_size
+        self.normaliser = Normaliser(size) if normalise and not spec.pixels else nn.Identity()
+        self.mlp = stacked_mlp(members, size, hidden, "leaky_relu")
+
+    def calibrate(self, steps: Steps) -> None:
+        """Standardise inputs like these. Call it once: a reward must not drift between fits."""
+        if isinstance(self.normaliser, Normaliser):
+            self.normaliser.update(torch.cat([steps.obs, self.actions.features(steps.action)], -1))
+
+    def rewards(self, obs: Tensor, action: Tensor) -> Tensor:
+        """Each member's rewards for a batch of its own: [E, B, ...] to [E, B]."""
+        inputs = torch.cat([self.encoder(obs), self.actions.features(action)], -1)
+        reward = self.mlp(self.normaliser(inputs)).squeeze(-1)
+        return reward.tanh() if self.tanh_output else reward
+
+    def logits(self, pairs: Segments) -> Tensor:
+        """Each member's summed rewards for pairs of its own: [E, B, 2] to [E, B, 1, 2]."""
+        reward = self.rewards(pairs.observations().flatten(1, 3), pairs.action.flatten(1, 3))
+        return (reward.view_as(pairs.mask) * pairs.mask).sum(-1).unsqueeze(-2)
+
+    def pairs_at_once(self, pairs: Segments) -> int:
+        return math.ceil(self.batch_limit / (2 * pairs.mask.shape[-1]))
+
+    @torch.no_grad()
+    def opinions(self, obs: Tensor, action: Tensor) -> Tensor:
+        """Every member's rewards for one batch: [B, ...] to [E, B]."""
+        pieces = zip(obs.split(self.batch_limit), action.split(self.batch_limit), strict=True)
+        return torch.cat([self.rewards(self.share(o), self.share(a)) for o, a in pieces], 1)
+
+    @torch.no_grad()
+    def log_probs(self, pairs: Segments) -> Tensor:
+        """Every member's log-probability of each choice: [B, 2] to [E, B, 1, 2]."""
+        size = self.pairs_at_once(pairs)
+        pieces = (pairs[start : start + size] for start in range(0, len(pairs), size))
+        return torch.cat([self.logits(p.map(self.share)) for p in pieces], 1).log_softmax(-1)
+
+    def mean_log_probs(self, pairs: Segments) -> Tensor:
+        """The log of the members' mean probability, which stays finite where that underflows."""
+        return self.log_probs(pairs).logsumexp(0) - math.log(self.members)
+
+    def forward(self, obs: Tensor, action: Tensor) -> Tensor:
+        return self.opinions(obs, action).mean(0)
+
+    def share(self, batch: Tensor) -> Tensor:
+        """The same batch for every member."""
+        return batch.expand(self.members, *batch.shape)

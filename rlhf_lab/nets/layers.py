@@ -1,0 +1,97 @@
+"""Small layers shared by all networks."""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
+    "relu": lambda: nn.ReLU(inplace=True),
+    "leaky_relu": lambda: nn.LeakyReLU(inplace=True),
+    "tanh": nn.Tanh,
+}
+
+
+class Moments(nn.Module):
+    """The exact mean and population variance of all batches seen (Chan et al., 1979)."""
+
+    count: Tensor
+    mean: Tensor
+    variance: Tensor
+
+    def __init__(self, *shape: int) -> None:
+        super().__init__()
+        self.register_buffer("count", torch.zeros((), dtype=torch.long))
+        self.register_buffer("mean", torch.zeros(shape))
+        self.register_buffer("variance", torch.ones(shape))
+
+    @property
+    def std(self) -> Tensor:
+        return (self.variance + 1e-8).sqrt()
+
+    def update(self, batch: Tensor) -> None:
+        self.count += len(batch)
+        share = len(batch) / self.count
+        variance, mean = torch.var_mean(batch, 0, correction=0)
+        shift = mean - self.mean
+        self.variance.lerp_(variance, share).add_(share * (1 - share) * shift**2)
+        self.mean += share * shift
+
+
+class Normaliser(Moments):
+    """Standardises its input. The limit tames a feature that has hardly varied so far."""
+
+    scale: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__(size)
+        self.register_buffer("scale", torch.ones(size))
+
+    def update(self, batch: Tensor) -> None:
+        super().update(batch)
+        self.scale = 1 / self.std
+
+    def forward(self, values: Tensor) -> Tensor:
+        return (values - self.mean).mul_(self.scale).clamp_(-10, 10)
+
+
+def observe(obs: Tensor, *networks: nn.Module) -> None:
+    """Show a batch to every normaliser in these networks."""
+    for network in networks:
+        for module in network.modules():
+            if isinstance(module, Normaliser):
+                module.update(obs)
+
+
+class StackedLinear(nn.Module):
+    """A linear layer for each member, [E, B, in] to [E, B, out], started like `nn.Linear`."""
+
+    def __init__(self, members: int, inputs: int, outputs: int) -> None:
+        super().__init__()
+        bound = 1 / math.sqrt(inputs)
+        self.weight = nn.Parameter(torch.empty(members, inputs, outputs).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.empty(members, 1, outputs).uniform_(-bound, bound))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.baddbmm(self.bias, inputs, self.weight)
+
+
+def stacked_mlp(members: int, inputs: int, hidden: Sequence[int], activation: str) -> nn.Sequential:
+    """Independent networks with one output each, evaluated together."""
+    layers: list[nn.Module] = []
+    for size, next_size in pairwise([inputs, *hidden]):
+        layers += [StackedLinear(members, size, next_size), ACTIVATIONS[activation]()]
+    return nn.Sequential(*layers, StackedLinear(members, hidden[-1], 1))
+
+
+def orthogonal(network: nn.Module, gain: float) -> None:
+    """Start every layer with orthogonal weights and zero biases."""
+    for layer in network.modules():
+        if isinstance(layer, nn.Linear | nn.Conv2d | StackedLinear):
+            weights = layer.weight.data
+            for weight in weights if isinstance(layer, StackedLinear) else [weights]:
+                nn.init.orthogonal_(weight, gain)
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)
