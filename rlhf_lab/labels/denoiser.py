@@ -1,0 +1,39 @@
+"""How a reward model treats its labels. To add a loss, subclass `Denoiser`."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from rlhf_lab.core.parts import Part
+from rlhf_lab.core.records import Labels, Metrics, Record
+
+
+@dataclass(frozen=True)
+class Verdict(Record):
+    """What to train on for one pass. The stored labels never change."""
+
+    target: Tensor  # [B, P, K]
+    weight: Tensor  # [B, P]; a label of weight 0 is left out of the pass
+
+
+class Denoiser(Part):
+    """Believes every label, which makes it the Bradley-Terry model."""
+
+    def review(self, logp: Tensor, labels: Labels) -> Verdict:
+        """Judge the labels, given the ensemble's log-probability of each choice, [B, P, K]."""
+        return accept(labels)
+
+    def loss(self, logits: Tensor, verdict: Verdict) -> Tensor:
+        """The loss at each position, [..., P], for logits [..., P, K]."""
+        return verdict.weight * cross_entropy(logits.log_softmax(-1), verdict.target)
+
+    def metrics(self) -> Metrics:
+        return {}
+
+
+def accept(labels: Labels) -> Verdict:
+    return Verdict(labels.target, labels.mask.to(labels.target.dtype))
+
+
+def cross_entropy(logp: Tensor, target: Tensor) -> Tensor:
+    return -(target * logp).sum(-1)

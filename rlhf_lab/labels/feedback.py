@@ -1,0 +1,102 @@
+"""When to ask for labels, how many, and about what."""
+
+import math
+from typing import Literal
+
+import torch
+
+from rlhf_lab.core.clock import Clock
+from rlhf_lab.core.parts import Annotator, Part
+from rlhf_lab.core.records import Labels
+from rlhf_lab.core.replay import Replay
+from rlhf_lab.core.rng import Stream
+from rlhf_lab.core.settings import Count
+from rlhf_lab.core.spec import Spec
+from rlhf_lab.labels.samplers import Sampler, choose
+from rlhf_lab.labels.store import LabelStore
+from rlhf_lab.nets.ensemble import RewardEnsemble
+
+PICTURE_BYTES = 2**30  # the most that pictures kept only for queries may take up
+
+
+class Feedback(Part):
+    """Spends a budget of questions in rounds, and stores the answers."""
+
+    saved = ("annotator", "store", "rng", "asked", "next_round")
+
+    def __init__(
+        self,
+        spec: Spec,
+        annotator: Annotator,
+        rng: Stream,
+        budget: Count = 1000,
+        rounds: Count = 10,
+        every: Count | None = None,
+        schedule: Literal["constant", "decay", "increase"] = "constant",
+        sampler: Sampler = "uniform",
+        candidates: Count = 10,
+        history: Count = 1_000_000,
+    ) -> None:
+        self.annotator, self.rng = annotator, rng
+        self.budget, self.rounds, self.every = budget, rounds, every
+        self.schedule, self.sampler, self.candidates = schedule, sampler, candidates
+        self.length = spec.segment_steps
+        self.history = history
+        if spec.pixels:
+            stored = spec.obs_shape[1:] if spec.stacked_frames else (2, *spec.obs_shape)
+            self.history = min(history, PICTURE_BYTES // math.prod(stored))
+        self.store = LabelStore(rng.device)
+        self.asked = 0
+        self.next_round: int | None = None  # the step at which it is due
+
+    def ask(self, replay: Replay, net: RewardEnsemble, clock: Clock) -> None:
+        """Put this iteration's questions, if any are due. The first call starts the rounds."""
+        if self.asked == self.budget or clock.step < (self.next_round or 0):
+            return
+        starts = replay.segment_starts(self.length, self.history)
+        if len(starts) < 2:
+            return
+        count = self._count_due(clock)
+        uniform = self.sampler == "uniform" or not len(self.store)
+        drawn = count if uniform else count * self.candidates
+        first = self.rng.integers(len(starts), drawn, 1)
+        second = (first + 1 + self.rng.integers(len(starts) - 1, drawn, 1)) % len(starts)
+        pairs = replay.segments(starts[torch.cat([first, second], 1)], self.length)
+        if not uniform:
+            pairs = choose(self.sampler, count, pairs, self.store.all().items, net)
+        self.annotator.ask(pairs)
+        self.asked += count
+
+    def collect(self) -> Labels | None:
+        """Store the answers that have come in, and return them."""
+        labels = self.annotator.collect()
+        if labels is not None:
+            self.store.add(labels)
+        return labels
+
+    def _count_due(self, clock: Clock) -> int:
+        """An iteration longer than the gap between rounds asks for all the rounds it spans."""
+        every = self.every or max(1, clock.total // (2 * self.rounds))
+        due = clock.step if self.next_round is None else self.next_round
+        count = 0
+        while due <= clock.step:
+            count += round_size(
+                math.ceil(self.budget / self.rounds), self.schedule, due, clock.total
+            )
+            due += every
+        self.next_round = due
+        remaining = self.budget - self.asked
+        # Rounds that are spread over the run for the user must not leave any of the budget over.
+        last_chance = self.every is None and (due >= clock.total or clock.done)
+        return remaining if last_chance else min(count, remaining)
+
+
+def round_size(base: int, schedule: str, step: int, total: int) -> int:
+    """B-Pref's schedules."""
+    left = max(total - step, 0)
+    sizes = {
+        "constant": base,
+        "decay": base * left // total,
+        "increase": base * total // (left + 1),
+    }
+    return max(1, sizes[schedule])

@@ -1,0 +1,26 @@
+"""The labels received so far."""
+
+import torch
+
+from rlhf_lab.core.records import Labels, Segments
+from rlhf_lab.core.state import Stateful
+from rlhf_lab.core.table import Table
+
+
+class LabelStore(Stateful):
+    saved = ("table",)
+
+    def __init__(self, device: torch.device) -> None:
+        self.table = Table(device)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def add(self, labels: Labels) -> None:
+        answers = {"target": labels.target, "answered": labels.mask, "annotator": labels.annotator}
+        self.table.append(vars(labels.items) | answers)
+
+    def all(self) -> Labels:
+        columns = self.table.view()
+        answers = [columns.pop(name) for name in ("target", "answered", "annotator")]
+        return Labels(Segments(**columns), *answers)

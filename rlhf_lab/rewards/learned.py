@@ -1,0 +1,97 @@
+"""A reward learned from labels. Methods differ in their denoiser, trainer and settings."""
+
+from torch import Tensor
+
+from rlhf_lab.core.clock import Clock
+from rlhf_lab.core.errors import LabError
+from rlhf_lab.core.parts import RewardModel
+from rlhf_lab.core.records import Labels, Metrics, Steps
+from rlhf_lab.core.replay import Replay
+from rlhf_lab.core.rng import Stream
+from rlhf_lab.core.settings import Count
+from rlhf_lab.core.spec import Spec
+from rlhf_lab.labels.feedback import Feedback
+from rlhf_lab.nets.ensemble import RewardEnsemble
+from rlhf_lab.rewards.bonus import Bonus
+from rlhf_lab.rewards.entropy import StateEntropy
+from rlhf_lab.rewards.trainer import Trainer
+
+
+class LearnedReward(RewardModel):
+    saved = ("net", "trainer", "feedback", "entropy", "rng", "exploring", "warm_updates_done")
+    net: RewardEnsemble
+
+    def __init__(
+        self,
+        spec: Spec,
+        rng: Stream,
+        labels: Feedback,
+        net: RewardEnsemble,
+        trainer: Trainer,
+        bonus: Bonus | None = None,
+        explore: bool = False,
+        explore_steps: Count | None = None,
+        reset_critic: bool = False,
+        warm_start: bool = False,
+        warm_start_updates: Count = 300,
+        warm_start_batch_size: Count = 256,
+    ) -> None:
+        if not explore and (warm_start or reset_critic or explore_steps):
+            raise LabError("warm_start, reset_critic and explore_steps need explore=true.")
+        self.rng, self.feedback, self.net, self.trainer = rng, labels, net, trainer
+        self.exploring, self.explore_steps, self.reset_critic = explore, explore_steps, reset_critic
+        self.warm_start, self.warm_start_batch_size = warm_start, warm_start_batch_size
+        self.warm_start_updates, self.warm_updates_done = warm_start_updates, 0
+        self.entropy = StateEntropy(rng.device, spec.pixels)
+        self.history = max(labels.history, self.entropy.history if explore else 0)
+        self.bonus, self.step = bonus, 0
+        trainer.plan(labels.rounds)
+
+    def __call__(self, steps: Steps) -> Tensor:
+        flat = steps.flatten()
+        if self.exploring:
+            reward = self.entropy.reward(flat.obs, centred=self.warm_start)
+        elif self.bonus:
+            reward = self.bonus(self.net.opinions(flat.obs, flat.action), self.step)
+        else:
+            reward = self.net(flat.obs, flat.action)
+        return reward.view_as(steps.id)
+
+    def update(self, replay: Replay, clock: Clock) -> Metrics:
+        if not clock.previous:
+            self.net.calibrate(replay.latest(clock.step).flatten())
+        self.step = clock.step
+        metrics: Metrics = (
+            {"reward/bonus_weight": self.bonus.weight(self.step)} if self.bonus else {}
+        )
+        explore_steps = self.explore_steps or clock.total / 10
+        if self.exploring:
+            self.entropy.remember(replay)
+            if self.warm_start:
+                metrics |= self._warm_start(replay, min(1, clock.step / explore_steps))
+        # The algorithm gets at least one iteration of exploration.
+        if not self.exploring or (clock.step >= explore_steps and clock.previous):
+            self.feedback.ask(replay, self.net, clock)
+        if (labels := self.feedback.collect()) is not None:
+            self.exploring = False
+            self.trainer.augmentation.receive(labels, replay)
+            metrics |= self.trainer.fit(self.feedback.store.all())
+            metrics["labels/count"] = len(self.feedback.store)
+        return metrics
+
+    def labels(self) -> Labels | None:
+        return self.feedback.store.all() if len(self.feedback.store) else None
+
+    def log_probs(self, labels: Labels) -> Tensor:
+        return self.net.mean_log_probs(labels.items)
+
+    def _warm_start(self, replay: Replay, progress: float) -> Metrics:
+        """Fit the ensemble to state entropy, so that the hand-over is no jump in the reward."""
+        metrics: Metrics = {}
+        while self.warm_updates_done < progress * self.warm_start_updates:
+            steps = replay.sample(self.warm_start_batch_size, self.rng)
+            reward = self.net.rewards(self.net.share(steps.obs), self.net.share(steps.action))
+            loss = (reward - self.entropy.target(steps.obs)).square().mean(1).sum()
+            metrics["reward/warm_start_loss"] = self.trainer.optimiser.minimise(loss)
+            self.warm_updates_done += 1
+        return metrics

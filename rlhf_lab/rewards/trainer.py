@@ -1,0 +1,113 @@
+"""Fits a reward ensemble to labels."""
+
+import math
+from typing import Annotated
+
+import torch
+from annotated_types import Ge, Lt
+from torch import Tensor
+
+from rlhf_lab.core.errors import LabError
+from rlhf_lab.core.parts import Part
+from rlhf_lab.core.records import Labels, Metrics, Segments
+from rlhf_lab.core.rng import Stream
+from rlhf_lab.core.settings import Count, NonNegative, Positive, Probability
+from rlhf_lab.labels.denoiser import Denoiser, Verdict
+from rlhf_lab.nets.ensemble import RewardEnsemble
+from rlhf_lab.nets.optimiser import Optimiser
+from rlhf_lab.rewards.augmentation import Augmentation
+
+
+class Trainer(Part):
+    """A round is a number of passes. Before each, the denoiser reviews all labels."""
+
+    saved = ("denoiser", "augmentation", "optimiser", "rng", "updates")
+
+    def __init__(
+        self,
+        net: RewardEnsemble,
+        denoiser: Denoiser,
+        rng: Stream,
+        augmentation: Augmentation | None = None,
+        lr: Positive = 3e-3,
+        lr_warmup: bool = False,
+        weight_decay: NonNegative = 0.0,
+        batch_size: Count = 128,
+        max_passes: Count = 20,
+        min_passes: Count = 1,
+        max_updates: Count | None = None,
+        stop_accuracy: Probability = 1.0,
+        label_margin: Annotated[float, Ge(0), Lt(0.5)] = 0.0,
+    ) -> None:
+        if min_passes > max_passes:
+            raise LabError(f"min_passes ({min_passes}) cannot be above max_passes ({max_passes}).")
+        if lr * weight_decay >= 1:
+            raise LabError("lr * weight_decay must be below 1, or each step wipes the weights out.")
+        self.net, self.denoiser, self.rng = net, denoiser, rng
+        self.augmentation = augmentation or Augmentation()
+        self.lr, self.lr_warmup, self.batch_size = lr, lr_warmup, batch_size
+        self.max_passes, self.min_passes = max_passes, min_passes
+        self.max_updates, self.stop_accuracy = max_updates, stop_accuracy
+        self.label_margin = label_margin
+        self.optimiser = Optimiser(net.parameters(), lr, weight_decay)
+        self.updates = self.warmup_updates = 0
+
+    def plan(self, rounds: int) -> None:
+        """RIME warms the learning rate up once, for longer the more rounds there are."""
+        if self.lr_warmup:
+            self.warmup_updates = math.floor(rounds * max(self.min_passes - 2, 1) / 3 + 0.5)
+
+    def fit(self, labels: Labels) -> Metrics:
+        stop = self.updates + (self.max_updates or math.inf)
+        for passes in range(1, self.max_passes + 1):
+            verdict = self.denoiser.review(self.net.mean_log_probs(labels.items), labels)
+            loss, accuracy = self._train_pass(labels.items, verdict, stop)
+            if self.updates >= stop or (
+                passes >= self.min_passes and accuracy > self.stop_accuracy
+            ):
+                break
+        fitted: Metrics = {
+            "reward/loss": loss,
+            "reward/accuracy": accuracy,
+            "reward/passes": passes,
+        }
+        fitted |= count_verdicts(labels, verdict)
+        return fitted | self.denoiser.metrics() | self.augmentation.metrics()
+
+    def _train_pass(self, items: Segments, verdict: Verdict, stop: float) -> tuple[Tensor, Tensor]:
+        """Each member meets the labels in an order of its own. Returns mean loss and accuracy."""
+        used = verdict.weight.any(-1).nonzero()[:, 0]
+        orders = [used[self.rng.permutation(len(used))] for _ in range(self.net.members)]
+        totals = verdict.weight.new_zeros(4)
+        for start in range(0, len(used), self.batch_size):
+            if self.updates >= stop:
+                break
+            rows = torch.stack([order[start : start + self.batch_size] for order in orders])
+            totals += self._update(self.augmentation.examples(items, rows), verdict[rows])
+        loss, seen, agreed, decided = totals
+        return loss / seen.clamp(min=1), agreed / decided.clamp(min=1)
+
+    def _update(self, pairs: Segments, verdict: Verdict) -> Tensor:
+        choices = verdict.target.shape[-1]
+        margin = self.label_margin * (1 - choices * verdict.target) / (choices - 1)
+        logits = self.net.logits(pairs)
+        losses = self.denoiser.loss(logits, Verdict(verdict.target + margin, verdict.weight))
+        warmth = self.updates / self.warmup_updates if self.updates < self.warmup_updates else 1
+        self.optimiser.lr = self.lr * warmth
+        self.optimiser.minimise(losses.mean((1, 2)).sum() + self.augmentation.extra_loss())
+        self.updates += 1
+
+        used = verdict.weight > 0
+        decided = used & (verdict.target.amax(-1) > 1 / choices)
+        agreed = decided & (logits.argmax(-1) == verdict.target.argmax(-1))
+        return torch.stack([losses.detach().sum(), used.sum(), agreed.sum(), decided.sum()])
+
+
+def count_verdicts(labels: Labels, verdict: Verdict) -> Metrics:
+    used = labels.mask & (verdict.weight > 0)
+    flipped = used & labels.decided & (verdict.target.argmax(-1) != labels.target.argmax(-1))
+    return {
+        "denoiser/kept": (used & ~flipped).sum(),
+        "denoiser/dropped": (labels.mask & ~used).sum(),
+        "denoiser/flipped": flipped.sum(),
+    }
