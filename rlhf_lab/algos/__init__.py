@@ -1,0 +1,1 @@
+"""Algorithms that improve a policy on whatever reward they are served."""

@@ -1,0 +1,110 @@
+"""Proximal policy optimisation (Schulman et al., 2017; arXiv:1707.06347)."""
+
+from torch import Tensor
+from torch.nn import functional
+
+from rlhf_lab.algos.critic import Critic, RewardScaler
+from rlhf_lab.core.clock import Clock
+from rlhf_lab.core.parts import Algo, Policy, RewardModel
+from rlhf_lab.core.records import Metrics, Steps
+from rlhf_lab.core.replay import Replay
+from rlhf_lab.core.returns import clipped_surrogate, standardise
+from rlhf_lab.core.rng import Stream
+from rlhf_lab.core.settings import (
+    Activation,
+    BelowOne,
+    Count,
+    NonNegative,
+    Positive,
+    Probability,
+    Widths,
+)
+from rlhf_lab.core.spec import Spec
+from rlhf_lab.nets.layers import observe
+from rlhf_lab.nets.optimiser import Optimiser
+
+
+class PPO(Algo):
+    saved = ("critic", "scale", "optimiser")
+
+    def __init__(
+        self,
+        spec: Spec,
+        policy: Policy,
+        rng: Stream,
+        copies: Count = 16,
+        rollout: Count = 128,
+        gamma: BelowOne = 0.99,
+        lam: Probability = 0.95,
+        epochs: Count = 10,
+        batch_size: Count = 256,
+        lr: Positive = 1e-3,
+        adam_eps: Positive = 1e-5,
+        clip: Positive = 0.2,
+        decay_lr: bool = True,
+        decay_clip: bool = False,
+        value_weight: Positive = 0.5,
+        entropy_weight: NonNegative = 0.0,
+        max_grad_norm: Positive | None = 0.5,
+        scale_rewards: bool = True,
+        critic_hidden: Widths | None = (64, 64),
+        critic_activation: Activation = "tanh",
+        critic_normalise: bool = True,
+    ) -> None:
+        super().__init__(policy, rng, copies, rollout)
+        self.gamma, self.lam = gamma, lam
+        self.epochs, self.batch_size = epochs, batch_size
+        self.lr, self.clip, self.decay_lr, self.decay_clip = lr, clip, decay_lr, decay_clip
+        self.value_weight, self.entropy_weight = value_weight, entropy_weight
+        self.max_grad_norm, self.scale_rewards = max_grad_norm, scale_rewards
+        with rng.initialising():
+            critic = Critic(spec, policy, critic_hidden, critic_activation, critic_normalise)
+        self.critic = critic.to(rng.device)
+        self.scale = RewardScaler(gamma, memory=0.8).to(rng.device)
+        parameters = [*policy.parameters(), *self.critic.parameters()]
+        self.optimiser = Optimiser(parameters, lr, eps=adam_eps)
+
+    def update(self, replay: Replay, reward: RewardModel, clock: Clock) -> Metrics:
+        steps = replay.latest(clock.step - clock.previous)
+        rewards = reward(steps)
+        if self.scale_rewards:
+            rewards = self.scale(rewards, steps.terminated)
+        returns, advantage = self.critic.estimate(steps, rewards, self.gamma, self.lam)
+
+        steps, left = steps.flatten(), 1 - clock.progress
+        self.optimiser.lr = self.lr * left if self.decay_lr else self.lr
+        clip = self.clip * left if self.decay_clip else self.clip
+        for _ in range(self.epochs):
+            for batch in self.rng.permutation(len(steps)).split(self.batch_size):
+                parts = self._step(steps, batch, returns[batch], advantage[batch], clip)
+
+        # Only now, so that the policy being improved was exactly the one that acted.
+        observe(steps.obs, self.policy, self.critic)
+        self.policy.anneal(clock.progress)
+        gain, critic_loss, entropy, log_ratio = (part.detach() for part in parts)
+        return {
+            "algo/policy_loss": -gain.mean(),
+            "algo/critic_loss": critic_loss,
+            "algo/entropy": entropy.mean(),
+            "algo/kl": (log_ratio.expm1() - log_ratio).mean(),
+            "algo/lr": self.optimiser.lr,
+            "algo/clip": clip,
+        }
+
+    def hand_over(self, replay: Replay, reward: RewardModel) -> None:
+        self.scale.forget()
+        if reward.reset_critic:
+            self.critic.forget(self.rng)
+
+    def _step(
+        self, steps: Steps, batch: Tensor, returns: Tensor, advantage: Tensor, clip: float
+    ) -> tuple[Tensor, ...]:
+        obs = steps.obs[batch]
+        scores = self.policy.score(obs, steps.action[batch])
+        log_ratio = scores.logp - steps.logp[batch]
+        gain = scores.total(clipped_surrogate(log_ratio, standardise(advantage)[:, None], clip))
+        entropy = scores.total(scores.entropy)
+        critic_loss = functional.mse_loss(self.critic(obs, scores.features), returns)
+        loss = self.value_weight * critic_loss - (gain + self.entropy_weight * entropy).mean()
+        self.optimiser.minimise(loss, self.max_grad_norm)
+        return gain, critic_loss, entropy, log_ratio

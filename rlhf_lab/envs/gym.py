@@ -1,0 +1,96 @@
+"""Any environment registered with Gymnasium."""
+
+import logging
+import math
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from rlhf_lab.core.errors import LabError, first_line
+from rlhf_lab.core.imports import allow_local_modules, missing_extra
+from rlhf_lab.core.rng import Stream
+from rlhf_lab.core.settings import Count
+from rlhf_lab.envs.simulator import Copies, Simulator
+
+log = logging.getLogger(__name__)
+
+DEFAULT_EPISODE_STEPS = 1000
+
+
+class GymCopies(Copies):
+    """Stepped in a plain loop: on few cores that beats worker processes many times over."""
+
+    def __init__(self, envs: list[gymnasium.Env]) -> None:
+        self.envs = envs
+
+    def reset(self, which: Sequence[int], seeds: Sequence[int]) -> Sequence[Any]:
+        return [
+            self.envs[copy].reset(seed=seed)[0] for copy, seed in zip(which, seeds, strict=True)
+        ]
+
+    def step(self, which: Sequence[int], actions: np.ndarray) -> tuple[Any, ...]:
+        results = [self.envs[copy].step(a) for copy, a in zip(which, actions, strict=True)]
+        *columns, infos = zip(*results, strict=True)
+        return *columns, [info.get("success", info.get("is_success", math.nan)) for info in infos]
+
+    def render(self) -> np.ndarray:
+        picture = self.envs[0].render()
+        if not isinstance(picture, np.ndarray):
+            raise LabError('The environment cannot be filmed: it has no "rgb_array" render mode.')
+        return picture
+
+    def close(self) -> None:
+        for env in self.envs:
+            env.close()
+
+
+class GymEnv(Simulator):
+    def __init__(
+        self,
+        rng: Stream,
+        id: str,
+        segment_steps: Count = 10,
+        episode_steps: Count | None = None,
+        kwargs: dict[str, Any] | None = None,
+    ) -> None:
+        self.id, self.kwargs, self.episode_steps = id, kwargs or {}, episode_steps
+        with closing(self._probe()) as env:
+            self.episode_steps = episode_steps or (env.spec.max_episode_steps if env.spec else None)
+            self.frames_per_second = env.metadata.get("render_fps", self.frames_per_second)
+        if not self.episode_steps:
+            self.episode_steps = DEFAULT_EPISODE_STEPS
+            log.info(f"{id} has no time limit, so env.episode_steps={self.episode_steps} is used.")
+        spaces = env.observation_space, env.action_space
+        super().__init__(id, rng, *spaces, self.episode_steps, segment_steps)
+
+    def make(self, count: int, seed: int, render: bool = False) -> Copies:
+        options = {"render_mode": "rgb_array"} if render else {}
+        return GymCopies([self.make_one(**options) for _ in range(count)])
+
+    def make_one(self, **options: Any) -> gymnasium.Env:
+        return gymnasium.make(
+            self.id, self.episode_steps, disable_env_checker=True, **(self.kwargs | options)
+        )
+
+    def _probe(self) -> gymnasium.Env:
+        if ":" in self.id:
+            allow_local_modules()
+        try:
+            return self.make_one()
+        except LabError:
+            raise
+        except Exception as error:
+            cause = first_line(error)
+            if (
+                isinstance(error, gymnasium.error.DependencyNotInstalled)
+                and "mujoco" in cause.lower()
+            ):
+                raise missing_extra("MuJoCo", "mujoco") from error
+            if isinstance(error, gymnasium.error.UnregisteredEnv):
+                cause += (
+                    " For your own environment, name the module that registers it: module:Id-v0."
+                )
+            raise LabError(f"env.id={self.id} cannot be made: {cause}") from error

@@ -1,0 +1,98 @@
+"""DeepMind Control and Meta-World, through envpool.
+
+It is faster than dm_control, and carries its own MuJoCo: the metaworld package needs an old one.
+"""
+
+import difflib
+import re
+import warnings
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from gymnasium.spaces import Box
+
+from rlhf_lab.core.errors import LabError
+from rlhf_lab.core.imports import require
+from rlhf_lab.core.rng import Stream
+from rlhf_lab.core.settings import Count
+from rlhf_lab.envs.simulator import Copies, Simulator
+
+
+class PoolCopies(Copies):
+    """A pool is seeded once, when it is made, so the seeds of single episodes go unused."""
+
+    def __init__(self, pool: Any) -> None:
+        self.pool = pool
+
+    def reset(self, which: Sequence[int], seeds: Sequence[int]) -> Sequence[Any]:
+        return _flat(self.pool.reset(np.array(which, np.int32))[0])
+
+    def step(self, which: Sequence[int], actions: np.ndarray) -> tuple[Any, ...]:
+        obs, *ending, info = self.pool.step(actions, np.array(which, np.int32))
+        return _flat(obs), *ending, info.get("success", np.full(len(which), np.nan))
+
+    def render(self) -> np.ndarray:
+        return self.pool.render()[0]
+
+    def close(self) -> None:
+        self.pool.close()
+
+
+def _flat(obs: Any) -> Any:
+    if not isinstance(obs, dict):
+        return obs
+    return np.concatenate([part.reshape(len(part), -1) for part in obs.values()], axis=1)
+
+
+class PoolEnv(Simulator):
+    replayable = False
+
+    def __init__(
+        self,
+        rng: Stream,
+        suite: Literal["dmc", "metaworld"],
+        id: str,
+        segment_steps: Count = 50,
+        episode_steps: Count | None = None,
+        kwargs: dict[str, Any] | None = None,
+    ) -> None:
+        self.envpool = require("envpool", suite)
+        self.task = self._find(suite, id)
+        self.kwargs = (kwargs or {}) | (
+            {"max_episode_steps": episode_steps} if episode_steps else {}
+        )
+        self.name = id
+        with self._blamed(), closing(self.make(1, seed=0)) as probe:
+            size = len(probe.reset([0], [0])[0])
+            actions, limit = probe.pool.action_space, probe.pool.config["max_episode_steps"]
+        super().__init__(id, rng, Box(-np.inf, np.inf, (size,)), actions, limit, segment_steps)
+
+    def make(self, count: int, seed: int, render: bool = False) -> PoolCopies:
+        options = self.kwargs | ({"render_mode": "rgb_array"} if render else {})
+        threads = min(count, torch.get_num_threads())
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*precision lowered")
+            pool = self.envpool.make_gymnasium(
+                self.task, num_envs=count, num_threads=threads, seed=seed, **options
+            )
+            _ = pool.observation_space, pool.action_space  # made on first use, with that warning
+        return PoolCopies(pool)
+
+    def _find(self, suite: str, name: str) -> str:
+        """walker-walk is WalkerWalk-v1 there, and button-press is MetaWorld/ButtonPress-v3."""
+        pattern = r"MetaWorld/(\w+)-v3" if suite == "metaworld" else r"(\w+)-v1"
+        matches = (re.fullmatch(pattern, task) for task in self.envpool.list_all_envs())
+        tasks = {
+            re.sub(r"(?<=[a-z])(?=[A-Z])", "-", match[1]).lower(): match[0]
+            for match in matches
+            if match
+        }
+        plain = re.sub(r"-v\d$|[-_/]", "", name).lower()
+        for known, task in tasks.items():
+            if known.replace("-", "") == plain:
+                return task
+        close = difflib.get_close_matches(name, tasks, 3, cutoff=0)
+        raise LabError(f"env.id={name} is no {suite} task. The nearest are {', '.join(close)}.")

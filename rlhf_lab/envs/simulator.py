@@ -1,0 +1,215 @@
+"""What all simulated control tasks share: seeding, checks, evaluation and filming."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+
+from rlhf_lab.core.errors import LabError, first_line
+from rlhf_lab.core.parts import Actor, Env
+from rlhf_lab.core.records import Episode, Outcome
+from rlhf_lab.core.rng import CPU, Stream
+from rlhf_lab.core.spec import Spec
+from rlhf_lab.core.state import State
+from rlhf_lab.envs.spaces import Codec, describe
+
+EVALUATION_COPIES = 50
+
+
+class Copies(ABC):
+    """Simulators that are reset one by one. Observations and actions are raw."""
+
+    @abstractmethod
+    def reset(self, which: Sequence[int], seeds: Sequence[int]) -> Sequence[Any]: ...
+
+    @abstractmethod
+    def step(self, which: Sequence[int], actions: np.ndarray) -> tuple[Any, ...]:
+        """Sequences of observations, rewards, terminations, truncations and successes."""
+
+    @abstractmethod
+    def render(self) -> np.ndarray:
+        """A picture of the first copy."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class Simulator(Env):
+    """Remembers each running episode as a seed and its actions, and resumes by replaying them."""
+
+    saved = ("rng",)
+    replayable = True  # whether a seed and actions determine an episode
+
+    def __init__(
+        self,
+        name: str,
+        rng: Stream,
+        obs_space: spaces.Space,
+        action_space: spaces.Space,
+        episode_steps: int,
+        segment_steps: int,
+    ) -> None:
+        self.name = name
+        self.rng = rng.child("episodes", CPU)
+        self.codec = Codec(describe(obs_space), describe(action_space))
+        box = isinstance(action_space, spaces.Box)
+        low, high = (
+            tuple(getattr(action_space, side).ravel().astype(float).tolist()) if box else ()
+            for side in ("low", "high")
+        )
+        self.spec = Spec(
+            self.codec.obs_shape,
+            self.codec.choices,
+            low,
+            high,
+            episode_steps,
+            segment_steps,
+            spaces=self.codec.descriptions,
+        )
+        self.copies: Copies | None = None
+
+    @abstractmethod
+    def make(self, count: int, seed: int, render: bool = False) -> Copies: ...
+
+    def start(self, copies: int) -> None:
+        self.everyone = list(range(copies))
+        self.seeds = [0] * copies
+        self.taken: list[list[np.ndarray]] = [[] for _ in range(copies)]
+        self._start_afresh()
+
+    def step(self, action: np.ndarray) -> Outcome:
+        assert self.copies is not None
+        outcome = self._step(self.copies, self.everyone, action)
+        for taken, one in zip(self.taken, action, strict=True):
+            taken.append(one)
+        self.obs = outcome.next_obs
+        if ended := np.flatnonzero(outcome.terminated | outcome.truncated).tolist():
+            self.obs = self.obs.copy()
+            self.obs[ended] = self._begin_episodes(ended)
+        return outcome
+
+    def play(self, act: Actor, episodes: int, seed: int, keep_steps: bool = False) -> list[Episode]:
+        played: list[Episode] = []
+        width = min(episodes, EVALUATION_COPIES)
+        with self._blamed():
+            copies = self.make(width, seed)
+        with closing(copies):
+            for first in range(0, episodes, width):
+                seeds = range(seed + first, seed + min(first + width, episodes))
+                played += self._play(copies, act, seeds, keep_steps)
+        return played
+
+    def film(self, act: Actor, seed: int) -> list[np.ndarray]:
+        with self._blamed(), closing(self.make(1, seed, render=True)) as copies:
+            obs = self._reset(copies, [0], [seed])
+            pictures, ended = [copies.render()], False
+            while not ended:
+                outcome = self._step(copies, [0], act(obs))
+                obs, ended = outcome.next_obs, outcome.terminated[0] or outcome.truncated[0]
+                pictures.append(copies.render())
+        return pictures
+
+    def close(self) -> None:
+        if self.copies is not None:
+            self.copies.close()
+
+    def state_dict(self) -> State:
+        actions = [torch.from_numpy(np.array(taken)) for taken in self.taken]
+        episodes = {"seeds": self.seeds, "actions": actions, "obs": torch.from_numpy(self.obs)}
+        return super().state_dict() | episodes
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        self.restored = self.replayable and self._replay(state)
+        if not self.restored:
+            self._start_afresh()
+
+    def _replay(self, state: State) -> bool:
+        assert self.copies is not None
+        self.seeds = state["seeds"]
+        self.taken = [list(actions.numpy()) for actions in state["actions"]]
+        self.obs = self._reset(self.copies, self.everyone, self.seeds)
+        for time in range(max(map(len, self.taken))):
+            which = [copy for copy in self.everyone if len(self.taken[copy]) > time]
+            actions = np.array([self.taken[copy][time] for copy in which])
+            outcome = self._step(self.copies, which, actions)
+            if (outcome.terminated | outcome.truncated).any():
+                return False
+            self.obs[which] = outcome.next_obs
+        return np.array_equal(self.obs, state["obs"].numpy())
+
+    def _start_afresh(self) -> None:
+        self.close()
+        with self._blamed():
+            self.copies = self.make(len(self.everyone), self.rng.seed())
+        self.obs = self._begin_episodes(self.everyone)
+
+    def _begin_episodes(self, which: list[int]) -> np.ndarray:
+        assert self.copies is not None
+        for copy in which:
+            self.seeds[copy], self.taken[copy] = self.rng.seed(), []
+        return self._reset(self.copies, which, [self.seeds[copy] for copy in which])
+
+    def _play(self, copies: Copies, act: Actor, seeds: range, keep_steps: bool) -> list[Episode]:
+        running = np.arange(len(seeds))
+        returns, successes = np.zeros(len(seeds)), np.full(len(seeds), np.nan)
+        terminated = np.zeros(len(seeds), bool)
+        kept: list[tuple[list[np.ndarray], list[np.ndarray]]] = [([], []) for _ in seeds]
+        obs = self._reset(copies, running.tolist(), seeds)
+        while len(running):
+            action = act(obs)
+            outcome = self._step(copies, running.tolist(), action)
+            for row, copy in enumerate(running if keep_steps else ()):
+                kept[copy][0].append(obs[row])
+                kept[copy][1].append(self._clip(action[row]))
+            returns[running] += outcome.reward
+            successes[running] = np.fmax(successes[running], outcome.success)
+            terminated[running] = outcome.terminated
+            going = ~(outcome.terminated | outcome.truncated)
+            running, obs = running[going], outcome.next_obs[going]
+        results = zip(returns.tolist(), successes.tolist(), terminated.tolist(), kept, strict=True)
+        return [Episode(total, success, ended, *steps) for total, success, ended, steps in results]
+
+    def _reset(self, copies: Copies, which: Sequence[int], seeds: Sequence[int]) -> np.ndarray:
+        with self._blamed():
+            return self._finite(
+                self.codec.observations(copies.reset(which, seeds)), "an observation"
+            )
+
+    def _step(self, copies: Copies, which: Sequence[int], action: np.ndarray) -> Outcome:
+        if not np.isfinite(action).all():
+            raise LabError("Training diverged: the policy's actions are NaN. Lower algo.lr.")
+        with self._blamed():
+            raw_actions = self.codec.raw_actions(self._clip(action))
+            obs, reward, terminated, truncated, success = copies.step(which, raw_actions)
+            return Outcome(
+                self._finite(self.codec.observations(obs), "an observation"),
+                self._finite(np.array(reward, float).reshape(len(which)), "a reward"),
+                np.array(terminated, bool),
+                np.array(truncated, bool),
+                np.array(success, float),
+            )
+
+    def _clip(self, action: np.ndarray) -> np.ndarray:
+        if self.spec.choices:
+            return action
+        return action.clip(self.spec.low, self.spec.high).astype(np.float32)
+
+    def _finite(self, values: np.ndarray, what: str) -> np.ndarray:
+        if values.dtype != np.uint8 and not np.isfinite(values).all():
+            raise LabError(f"The environment {self.name} returned {what} that is NaN or infinite.")
+        return values
+
+    @contextmanager
+    def _blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except LabError:
+            raise
+        except Exception as error:
+            cause = f"{type(error).__name__}: {first_line(error)}"
+            raise LabError(f"The environment {self.name} raised {cause}") from error

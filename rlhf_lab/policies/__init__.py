@@ -1,0 +1,1 @@
+"""Policies: distributions over actions. How they learn is up to an algorithm."""
