@@ -1,0 +1,26 @@
+# Advantage-weighted regression (Peng et al., 2019).
+_target_: rlhf_lab.algos.awr.AWR
+policy:
+  _target_: rlhf_lab.policies.control.ControlPolicy
+  hidden: [64, 64]  # layer widths
+  activation: relu  # relu, leaky_relu or tanh
+  normalise: true  # standardise observations by their running statistics
+  std: 0.8  # of continuous actions, on a range of -1 to 1
+  final_std: null  # if set, the std moves to it linearly over the run
+  learn_std: false  # learn the std instead
+copies: 32  # environments stepped together
+rollout: 50  # steps that each takes in an iteration
+buffer_iterations: 4  # how many iterations' steps are learned from
+gamma: 0.95  # the discount
+lam: 0.8  # TD(lambda)
+temperature: 0.5  # beta in exp(advantage / beta)
+max_weight: 20.0  # the cap on that weight
+entropy_weight: 0.0  # the bonus for entropy; a fixed std is not moved by it
+bound_weight: 10.0  # the penalty on mean actions outside their range
+batch_size: 256  # steps in an update
+lr: 3e-3  # the policy's learning rate
+policy_updates: 25  # in an iteration
+critic_lr: ${.lr}  # the critic's learning rate
+critic_updates: 25  # in an iteration
+critic_hidden: ${.policy.hidden}  # the critic's layer widths
+critic_activation: ${.policy.activation}  # and its activation

@@ -1,0 +1,28 @@
+# Proximal policy optimisation (Schulman et al., 2017).
+_target_: rlhf_lab.algos.ppo.PPO
+policy:
+  _target_: rlhf_lab.policies.control.ControlPolicy
+  hidden: [64, 64]  # layer widths
+  activation: tanh  # relu, leaky_relu or tanh
+  normalise: true  # standardise observations by their running statistics
+  std: 0.6  # of continuous actions at first, on a range of -1 to 1
+  final_std: null  # if set, the std moves to it linearly over the run
+  learn_std: true  # learn the std instead
+copies: 16  # environments stepped together
+rollout: 128  # steps that each takes in an iteration
+gamma: 0.99  # the discount
+lam: 0.95  # GAE's lambda
+epochs: 10  # passes over an iteration's steps
+batch_size: 256  # steps in an update
+lr: 1e-3  # the learning rate
+adam_eps: 1e-5  # Adam's epsilon
+clip: 0.2  # how far the probability ratio may move from 1
+decay_lr: true  # linearly to 0 over the run
+decay_clip: false  # likewise
+value_weight: 0.5  # of the critic's loss
+entropy_weight: 0.0  # the bonus for entropy
+max_grad_norm: 0.5  # null: no clipping
+scale_rewards: true  # bring rewards to a standard scale, which a learned reward lacks
+critic_hidden: ${.policy.hidden}  # the critic's layer widths; null: share the policy's encoder
+critic_activation: ${.policy.activation}  # its activation
+critic_normalise: ${.policy.normalise}  # whether it standardises observations

@@ -1,0 +1,66 @@
+defaults:
+  - _self_
+  - annotator: scripted
+  - noise_model: flip
+  - env: pendulum
+  - algo: awr
+  - reward_model: rime
+  # Settings that suit one environment. The command line wins over them.
+  - optional tuned/algo: ${env}/${algo}
+  - optional tuned/reward_model: ${env}/${reward_model}
+  - experiment: null
+  - override hydra/job_logging: none  # each run writes its own train.log
+
+seed: 0  # every random stream derives from it
+device: auto  # auto, cpu, cuda or cuda:N
+threads: 1  # PyTorch's CPU threads; small networks gain nothing from more. null: all cores
+steps: 64000  # environment steps, over all copies
+resume: null  # the folder of a run to continue
+checkpoint_seconds: null  # time between checkpoints; null: as often as costs under 5% of the run
+
+noise_model:
+  _target_: rlhf_lab.labels.noise.Chain  # applies whichever noise models are chosen
+
+labels:
+  _target_: rlhf_lab.labels.feedback.Feedback
+  budget: 1000  # pairs to ask about, never exceeded
+  rounds: 10  # a round asks for budget / rounds pairs, scaled by the schedule
+  every: null  # steps between rounds; null: spread the rounds over half of the run
+  schedule: constant  # constant, decay or increase
+  sampler: uniform  # uniform, disagreement, entropy, kcenter, kcenter_disagreement or kcenter_entropy
+  candidates: 10  # pairs a sampler looks at for each one that it picks
+  history: 1000000  # pairs are drawn from this many of the latest steps
+
+eval:
+  episodes: 100  # behind the first and the final score
+  times: 5  # evaluations along the way
+  interim_episodes: 10  # behind each of those
+  greedy: true  # false: sample actions
+
+wandb:
+  mode: auto  # auto (online if logged in, else offline), online, offline or disabled
+  project: rlhf-lab  # the W&B project
+  entity: null  # the W&B team; null: your default
+  group: null  # null: a sweep's jobs share one
+  name: null  # null: W&B makes one up
+
+hydra:
+  run:
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+  sweep:
+    dir: multirun/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+  hydra_logging:  # Hydra's own lines, without the chatter of other libraries
+    root: {level: WARNING}
+    loggers: {hydra: {level: INFO}}
+  help:
+    app_name: rlhf-lab train
+    template: |
+      Usage: rlhf-lab train [-m] [GROUP=OPTION ...] [KEY=VALUE ...]
+
+      Trains one run into outputs/, or with -m and comma-separated values, a sweep into multirun/.
+      resume=FOLDER continues a run. --hydra-help lists Hydra's own flags.
+
+      Groups:
+      $APP_CONFIG_GROUPS
+      Keys, with their current values:
+      $CONFIG

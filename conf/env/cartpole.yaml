@@ -1,0 +1,6 @@
+# Balance a pole for up to 500 steps. Episodes end early, so a constant reward solves it.
+defaults:
+  - gym
+  - _self_
+
+id: CartPole-v1  # the Gymnasium id

@@ -1,0 +1,9 @@
+# Meta-World's robot arm. Runs report a success rate too. Needs the metaworld extra.
+defaults:
+  - dmc
+  - _self_
+
+suite: metaworld
+id: button-press  # or sweep-into, hammer and so on
+kwargs:
+  partially_observable: false  # the goal is in the observation, as in B-Pref

@@ -1,0 +1,6 @@
+# Swing a pendulum up and hold it. Random actions score about -1200, a good policy -150.
+defaults:
+  - gym
+  - _self_
+
+id: Pendulum-v1  # the Gymnasium id

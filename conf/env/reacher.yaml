@@ -1,0 +1,6 @@
+# Move an arm's tip to a target. Doing nothing scores -12. Needs the mujoco extra.
+defaults:
+  - gym
+  - _self_
+
+id: Reacher-v5  # the Gymnasium id

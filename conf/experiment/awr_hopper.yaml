@@ -1,0 +1,22 @@
+# @package _global_
+# AWR on Hopper with the true reward (Peng et al., 2019), but with Adam in place of SGD.
+defaults:
+  - override /env: gym
+  - override /algo: awr
+  - override /reward_model: env
+
+steps: 16000000
+env: {id: Hopper-v5}
+algo:
+  policy: {hidden: [128, 64], std: 0.4}
+  copies: 1
+  rollout: 2048
+  buffer_iterations: 24  # about 50,000 steps
+  gamma: 0.99
+  lam: 0.95
+  temperature: 1.0
+  lr: 1e-4
+  critic_lr: 1e-3
+  policy_updates: 1000
+  critic_updates: 200
+eval: {episodes: 32, times: 156, interim_episodes: 32}

@@ -1,0 +1,8 @@
+# @package _global_
+# PEBBLE (Lee et al., 2021) as RIME's baseline on Walker, with 30% of labels flipped.
+defaults:
+  - shared/walker
+  - _self_
+  - override /reward_model: pebble
+
+noise_model: {rate: 0.3}

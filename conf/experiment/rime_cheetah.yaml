@@ -1,0 +1,12 @@
+# @package _global_
+# RIME on Cheetah with 30% of labels flipped (Cheng et al., 2024).
+defaults:
+  - shared/cheetah
+  - _self_
+  - override /reward_model: rime
+
+noise_model: {rate: 0.3}
+reward_model:
+  warm_start: true
+  warm_start_updates: 10000
+  min_passes: 17

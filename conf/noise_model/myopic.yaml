@@ -1,0 +1,4 @@
+# Remembers the end of a segment best (B-Pref).
+myopic:
+  _target_: rlhf_lab.labels.teachers.Myopic
+gamma: 0.9  # each step counts this much of the one after it

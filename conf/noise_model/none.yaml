@@ -1,0 +1,2 @@
+# Every label is right: B-Pref's "oracle" teacher.
+{}

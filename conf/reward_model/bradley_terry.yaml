@@ -1,0 +1,29 @@
+# Believes every label, and relies on strong regularisation. The other learned rewards build on it.
+_target_: rlhf_lab.rewards.learned.LearnedReward
+net:
+  _target_: rlhf_lab.nets.ensemble.RewardEnsemble
+  members: 3  # networks in the ensemble
+  hidden: [32, 32]  # layer widths
+  tanh_output: false  # bound each reward to (-1, 1), as the papers do
+  normalise: true  # standardise vector inputs by the statistics of the first iteration
+denoiser:
+  _target_: rlhf_lab.labels.denoiser.Denoiser
+trainer:
+  _target_: rlhf_lab.rewards.trainer.Trainer
+
+lr: 3e-3  # the learning rate
+lr_warmup: false  # raise it from 0 over the first updates
+weight_decay: 8.0  # AdamW's
+batch_size: 128  # pairs in an update, for each member
+max_passes: 30  # over all labels, in a round
+min_passes: 1  # before a round may stop early
+max_updates: 30  # in a round; null: no limit
+stop_accuracy: 1.0  # a round stops once its training accuracy is above this
+label_margin: 0.0  # train towards (1 - margin, margin) instead of (1, 0)
+
+explore: ${.warm_start}  # serve state entropy as the reward before the first labels
+explore_steps: null  # for how long; null: a tenth of the run
+reset_critic: false  # then start the algorithm's critics afresh
+warm_start: false  # meanwhile, fit the reward to state entropy
+warm_start_updates: 300  # in all
+warm_start_batch_size: 256  # steps in each

@@ -1,0 +1,3 @@
+# The environment's true reward: the ceiling for any learned one.
+_target_: rlhf_lab.rewards.fixed.TrueReward
+sign_only: false  # train on -1, 0 or 1, as is usual for Atari

@@ -1,0 +1,15 @@
+# SURF (Park et al., 2022): PEBBLE with cropped segments and pseudo-labelled pairs.
+defaults:
+  - pebble
+  - _self_
+
+augmentation:
+  _target_: rlhf_lab.rewards.surf.Surf
+crop_share: 0.1  # crops are up to this much shorter or longer than a segment
+unlabelled_ratio: 10  # unlabelled pairs for each labelled one
+unlabelled_batch_size: 512  # of them in an update, for each member
+confidence: 0.99  # that a member needs to label a pair itself
+unlabelled_weight: 1.0  # of the loss on those
+
+max_passes: 20
+stop_accuracy: 1.0

@@ -1,0 +1,3 @@
+# @package _global_
+steps: 80000
+algo: {epochs: 5}

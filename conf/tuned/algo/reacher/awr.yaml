@@ -1,0 +1,6 @@
+# @package _global_
+steps: 120000
+algo:
+  policy: {std: 0.3, final_std: 0.1}
+  copies: 40
+  gamma: 0.9

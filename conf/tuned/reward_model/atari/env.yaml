@@ -1,0 +1,2 @@
+# @package _global_
+reward_model: {sign_only: true}

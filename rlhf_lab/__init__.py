@@ -1,0 +1,27 @@
+"""Reinforcement learning from noisy feedback."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rlhf_lab.core.errors import LabError
+    from rlhf_lab.run.launch import train
+    from rlhf_lab.run.saved import load_policy, load_reward
+    from rlhf_lab.run.wrapper import LearnedRewardWrapper
+
+__all__ = ["LabError", "LearnedRewardWrapper", "load_policy", "load_reward", "train"]
+
+# Imported on first use, so that the command line does not wait for PyTorch.
+_MODULES = {
+    "LabError": "core.errors",
+    "LearnedRewardWrapper": "run.wrapper",
+    "load_policy": "run.saved",
+    "load_reward": "run.saved",
+    "train": "run.launch",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

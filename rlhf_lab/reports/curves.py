@@ -1,0 +1,74 @@
+"""`curves.png`: one run at a glance."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from rlhf_lab.core.files import atomic_write
+
+# Okabe and Ito's colours, which the colour-blind can tell apart.
+BLUE, SKY, ORANGE, RED = "#0072B2", "#56B4E9", "#E69F00", "#D55E00"
+
+Rows = list[dict[str, float]]
+
+
+def plot_curves(path: Path, title: str, rows: Rows, learned: np.ndarray, true: np.ndarray) -> None:
+    """Panels that do not apply to the run are left out."""
+    has_labels = bool(_series(rows, "denoiser/kept")[0])
+    count = 1 + bool(len(true)) + has_labels
+    figure = Figure(figsize=(4.2 * count + 0.4, 3.7), dpi=110, layout="constrained")
+    figure.suptitle(title, parse_math=False)
+    panels = list(figure.subplots(1, count, squeeze=False)[0])
+    for axes in panels:
+        axes.spines[["top", "right"]].set_visible(False)
+    _plot_return(panels[0], rows)
+    if len(true):
+        _plot_reward(panels[1], rows, learned, true)
+    if has_labels:
+        _plot_verdicts(panels[-1], rows)
+    with atomic_write(path) as file:
+        figure.savefig(file, format="png")
+
+
+def _series(rows: Rows, name: str) -> tuple[list[float], list[float]]:
+    present = [row for row in rows if row.get(name) is not None]
+    return [row["step"] for row in present], [row[name] for row in present]
+
+
+def _plot_return(axes: Axes, rows: Rows) -> None:
+    axes.plot(*_series(rows, "episode/return"), color=SKY, linewidth=1, label="training episodes")
+    axes.plot(*_series(rows, "eval/score"), "o-", color=BLUE, markersize=4, label="evaluation")
+    axes.set(title="True return", xlabel="environment steps")
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    axes.legend(frameon=False)
+
+
+def _plot_reward(axes: Axes, rows: Rows, learned: np.ndarray, true: np.ndarray) -> None:
+    correlation = rows[-1].get("reward/correlation") if rows else None
+    note = "" if correlation is None else f" (r = {correlation:.2f})"
+    axes.scatter(true, learned, s=5, color=BLUE, alpha=0.25, linewidths=0)
+    axes.set(title=f"Reward on unlabelled steps{note}", xlabel="true", ylabel="learned")
+
+
+def _plot_verdicts(axes: Axes, rows: Rows) -> None:
+    fits = [row for row in rows if "denoiser/kept" in row]
+    rounds, bottom = np.arange(1, len(fits) + 1), np.zeros(len(fits))
+    for name, colour in ("kept", SKY), ("dropped", ORANGE), ("flipped", RED):
+        counts = [row[f"denoiser/{name}"] for row in fits]
+        axes.bar(rounds, counts, 0.8 if len(fits) < 40 else 1, bottom, color=colour, label=name)
+        bottom += counts
+    if all(row.get("labels/wrong") is not None for row in fits):
+        right = bottom - [row["labels/wrong"] for row in fits]
+        axes.plot(rounds, right, "_", color="black", markersize=9, label="truly right")
+    axes.set(
+        title="What the denoiser did",
+        xlabel="round",
+        ylabel="labels",
+        ylim=(0, 1.05 * bottom.max()),
+    )
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.legend(frameon=False, loc="upper left")

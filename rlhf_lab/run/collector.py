@@ -1,0 +1,35 @@
+"""Steps the environment, and sends the rewards to the ledger instead of the learner."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlhf_lab.core.clock import Clock
+from rlhf_lab.core.ledger import Ledger
+from rlhf_lab.core.parts import Algo, Env
+from rlhf_lab.core.records import Steps
+
+
+@torch.no_grad()
+def collect(env: Env, algo: Algo, ledger: Ledger, clock: Clock) -> Steps:
+    """One iteration's steps, [time, copy]."""
+    device = algo.rng.device
+    length = min(algo.rollout, -((clock.step - clock.total) // algo.copies))
+    seen, outcomes = [], []
+    for _ in range(length):
+        obs = torch.from_numpy(env.obs).to(device)
+        action, logp = algo.act(obs, clock)
+        seen.append((obs, action, logp))
+        outcomes.append(env.step(action.cpu().numpy()))
+
+    def column(name: str) -> np.ndarray:
+        return np.array([getattr(outcome, name) for outcome in outcomes])
+
+    def tensor(name: str) -> Tensor:
+        return torch.from_numpy(column(name)).to(device)
+
+    ledger.record_steps(column("reward"), column("terminated") | column("truncated"))
+    obs, action, logp = map(torch.stack, zip(*seen, strict=True))
+    ids = torch.arange(clock.step, clock.step + length * algo.copies, device=device)
+    endings = tensor("terminated"), tensor("truncated")
+    return Steps(obs, action, tensor("next_obs"), logp, *endings, ids.view(length, -1))

@@ -1,0 +1,90 @@
+"""Decides what a request means for its folder: a new run, one to continue, or one that is done."""
+
+import logging
+import shlex
+from collections.abc import Sequence
+
+from rlhf_lab.core.errors import LabError
+from rlhf_lab.run.config import Config, Request, compose_request, differing_keys
+from rlhf_lab.run.console import messages, summary
+from rlhf_lab.run.folder import Result, RunFolder
+from rlhf_lab.run.signals import StopRequests
+
+log = logging.getLogger(__name__)
+
+# These say where and how a run is carried out, not what it is.
+CIRCUMSTANCES = ("device", "threads", "checkpoint_seconds", "wandb", "resume")
+
+
+def train(overrides: Sequence[str] = ()) -> Result:
+    """One run, as `rlhf-lab train` does it. Raises `LabError` where that would print a message."""
+    return launch(compose_request(overrides))
+
+
+def launch(request: Request) -> Result:
+    resume = request.config.get("resume")
+    folder = RunFolder(request.folder if resume is None else str(resume))
+    if resume is not None:
+        folder.read_config()  # before the lock, which would create a mistyped folder
+    with folder.locked(), messages(folder.log), StopRequests() as stop:
+        is_new = not folder.config.exists()
+        config = request.config if resume is None else _resumed_config(request, folder)
+        if is_new:
+            _start_afresh(folder, config)
+        elif resume is None:
+            _check_same_run(config, folder)
+        result = folder.read_result()
+        if result and result.status == "finished" and result.steps >= config["steps"]:
+            log.info("This run has already finished.")
+        else:
+            # Only now, since PyTorch takes a while to import and the folder is already resumable.
+            from rlhf_lab.run.training import Training
+
+            try:
+                training = Training(request, config, folder)
+            except LabError:
+                if is_new:
+                    folder.config.unlink()
+                raise
+            result = training.run(stop)
+        log.info(summary(result))
+        return result
+
+
+def _start_afresh(folder: RunFolder, config: Config) -> None:
+    for path in folder.result, folder.metrics, folder.labels, folder.checkpoint:
+        if path.exists():
+            raise LabError(
+                f"{folder.path} has a {path.name} but no {folder.config.name} to say whose it is. "
+                "Use another folder."
+            )
+    folder.write_config(config)
+
+
+def _check_same_run(config: Config, folder: RunFolder) -> None:
+    keys = differing_keys(folder.read_config(), config)
+    if keys := [key for key in keys if key.split(".")[0] not in CIRCUMSTANCES]:
+        raise LabError(
+            f"{folder.path} holds a different run: it differs in {', '.join(keys)}. Use another "
+            f"folder, or go on with that run: resume={shlex.quote(str(folder.path))}"
+        )
+
+
+def _resumed_config(request: Request, folder: RunFolder) -> Config:
+    """The run's own config, with the few changes that are allowed."""
+    config = folder.read_config()
+    differing = differing_keys(config, request.config)
+    for key in request.overridden_keys:
+        group, _, name = key.partition(".")
+        if group == "wandb" and name:
+            config[group][name] = request.config[group].get(name)
+        elif key in ("steps", *CIRCUMSTANCES):
+            config[key] = request.config[key]
+        elif any(f"{other}.".startswith(f"{key}.") or other == group for other in differing):
+            raise LabError(
+                f"{key} cannot change when a run is resumed. Only steps, device, threads, "
+                "checkpoint_seconds and wandb.* can."
+            )
+    if not isinstance(config["steps"], int):
+        raise LabError(f"steps={config['steps']}: Input should be a valid integer.")
+    return config | {"resume": None}

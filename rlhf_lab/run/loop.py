@@ -1,0 +1,94 @@
+"""The one training loop."""
+
+import hashlib
+import logging
+
+import numpy as np
+import torch
+
+from rlhf_lab.core.clock import Clock
+from rlhf_lab.core.frames import FrameReplay
+from rlhf_lab.core.parts import Algo, Env, RewardModel
+from rlhf_lab.core.records import Metrics
+from rlhf_lab.core.replay import Replay
+from rlhf_lab.core.rng import Stream
+from rlhf_lab.core.state import State, Stateful
+from rlhf_lab.run import evaluation
+from rlhf_lab.run.build import Builder
+from rlhf_lab.run.collector import collect
+from rlhf_lab.run.schema import RunSettings
+
+log = logging.getLogger(__name__)
+
+
+class Loop(Stateful):
+    """The parts of a run, and one iteration over them. It touches no file."""
+
+    saved = ("clock", "env", "replay", "ledger", "reward_model", "algo")
+
+    def __init__(self, builder: Builder, settings: RunSettings) -> None:
+        self.settings, self.device = settings, builder.device
+        self.env: Env = builder.part("env")
+        for name in "algo", "reward_model":
+            builder.check_needs(builder.config[name], name)
+        self.reward_model: RewardModel = builder.part("reward_model")
+        self.algo: Algo = builder.part("algo")
+        self.clock = Clock(settings.steps)
+
+        spec, copies = self.env.spec, self.algo.copies
+        history = max(self.algo.history, self.reward_model.history)
+        kind = FrameReplay if spec.stacked_frames else Replay
+        self.replay = kind(spec, copies, history, self.device)
+        self.ledger = builder.ledger
+        self.ledger.open(copies, self.replay.table.capacity)
+        self.env.start(copies)
+        self.warn_of_length = self.reward_model.net is not None
+
+    def iterate(self) -> Metrics:
+        steps = collect(self.env, self.algo, self.ledger, self.clock)
+        self.replay.add(steps)
+        self.clock.advance(steps.id.numel())
+
+        was_exploring = self.reward_model.exploring
+        metrics = self.reward_model.update(self.replay, self.clock)
+        if was_exploring and not self.reward_model.exploring:
+            self.algo.hand_over(self.replay, self.reward_model)
+        metrics |= self.algo.update(self.replay, self.reward_model, self.clock)
+
+        if self.warn_of_length and steps.terminated.any():
+            self.warn_of_length = False
+            log.warning(
+                "Episodes can end early here, so their length alone may teach the task. "
+                "Compare with reward_model=constant."
+            )
+        return metrics
+
+    def evaluate(self, episodes: int) -> dict[str, float]:
+        rng = Stream(self.settings.seed, "evaluation", self.device)
+        act = evaluation.actor(self.algo.policy, rng, self.settings.eval.greedy)
+        seed = evaluation.episode_seed(self.settings.seed)
+        return evaluation.summarise(self.env.play(act, episodes, seed))
+
+    def reward_sample(self) -> tuple[np.ndarray, np.ndarray]:
+        return evaluation.reward_sample(self.reward_model, self.replay, self.ledger)
+
+    def assess_reward(self) -> dict[str, float]:
+        labels = evaluation.label_quality(self.reward_model, self.ledger)
+        return labels | evaluation.reward_quality(*self.reward_sample())
+
+    def weights_sha256(self) -> str:
+        digest = hashlib.sha256()
+        for network in self.networks():
+            for tensor in network.state_dict().values():
+                digest.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy())
+        return digest.hexdigest()
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        if not self.env.restored:
+            self.replay.cut()
+            self.ledger.cut()
+            log.warning(
+                "This environment cannot replay its running episodes, so new ones start. "
+                "From here on the run differs from an unbroken one."
+            )

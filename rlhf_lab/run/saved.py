@@ -1,0 +1,86 @@
+"""A trained policy or reward, taken out of its run's folder. Neither needs the environment."""
+
+import os
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import nn
+
+from rlhf_lab.core.errors import LabError
+from rlhf_lab.core.parts import Policy, RewardNet
+from rlhf_lab.core.spec import Spec
+from rlhf_lab.envs.spaces import Codec
+from rlhf_lab.run.build import Builder
+from rlhf_lab.run.checkpoint import Checkpoints
+from rlhf_lab.run.folder import RunFolder
+from rlhf_lab.run.hardware import pick_device
+from rlhf_lab.run.schema import is_part, settings_of, target
+
+RunPath = str | os.PathLike[str]
+Network = TypeVar("Network", bound=nn.Module)
+
+
+class SavedRun:
+    """A run as of its latest checkpoint."""
+
+    def __init__(self, run: RunPath, device: str = "cpu") -> None:
+        folder = RunFolder(run)
+        self.config = folder.read_config()
+        state = Checkpoints(folder.checkpoint).load(tables=False)
+        if state is None:
+            raise LabError(f"{folder.path} has no checkpoint. Train it first: resume={folder.path}")
+        self.state = state["loop"]
+        self.spec = Spec(**state["spec"])
+        self.device = pick_device(device)
+        self.builder = Builder(self.config, self.device, self.spec)
+
+    def policy(self) -> Policy:
+        return self._network("algo", "policy", Policy)  # type: ignore[type-abstract]
+
+    def reward(self) -> RewardNet:
+        return self._network("reward_model", "net", RewardNet)  # type: ignore[type-abstract]
+
+    def _network(self, group: str, name: str, kind: type[Network]) -> Network:
+        node, path = self.config[group].get(name), f"{group}.{name}"
+        if not (is_part(node) and issubclass(target(node, path), kind)):
+            choice = self.config["choices"][group]
+            raise LabError(f"This run has no {path} to load: it used {group}={choice}.")
+        network: Network = self.builder.build(node, path, settings_of(self.config[group]))
+        try:
+            network.load_state_dict(self.state[group][name])
+        except RuntimeError as error:
+            raise LabError(f"The saved weights do not fit {path} in the run's config.") from error
+        return network.requires_grad_(False).eval()
+
+
+class TrainedPolicy:
+    def __init__(self, run: SavedRun) -> None:
+        self.network, self.device = run.policy(), run.device
+        self.codec = Codec(**run.spec.spaces)
+
+    def act(self, obs: Any) -> Any:
+        """One raw observation to the greedy action, ready for `env.step`."""
+        batch = torch.from_numpy(self.codec.observations([obs])).to(self.device)
+        return self.codec.raw_actions(self.network.greedy(batch).cpu().numpy())[0]
+
+
+class TrainedReward:
+    def __init__(self, run: SavedRun) -> None:
+        self.network, self.device = run.reward(), run.device
+        self.codec = Codec(**run.spec.spaces)
+
+    def __call__(self, obs: Any, actions: Any) -> np.ndarray:
+        """N raw observations and the N raw actions taken in them, to N rewards."""
+        inputs = self.codec.observations(obs), self.codec.actions(actions)
+        if len(inputs[0]) != len(inputs[1]):
+            raise LabError(f"Got {len(inputs[0])} observations but {len(inputs[1])} actions.")
+        return self.network(*(torch.from_numpy(x).to(self.device) for x in inputs)).cpu().numpy()
+
+
+def load_policy(run: RunPath, device: str = "cpu") -> TrainedPolicy:
+    return TrainedPolicy(SavedRun(run, device))
+
+
+def load_reward(run: RunPath, device: str = "cpu") -> TrainedReward:
+    return TrainedReward(SavedRun(run, device))

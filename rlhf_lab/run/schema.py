@@ -1,0 +1,127 @@
+"""Checks a config against the signatures of the classes it names, before anything is built."""
+
+import difflib
+import inspect
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, get_type_hints
+
+from hydra.utils import get_class
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+
+from rlhf_lab.core.errors import LabError, first_line
+from rlhf_lab.core.imports import allow_local_modules
+from rlhf_lab.core.settings import Count, Natural, NonNegative
+from rlhf_lab.run.config import GROUPS, Config
+
+PARTS = (*GROUPS, "labels")
+PROVIDED = ("spec", "rng", "ledger")  # arguments that come from the run, never from the config
+STRICT = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
+
+
+class EvalSettings(BaseModel):
+    model_config = STRICT
+    episodes: Count
+    times: Natural
+    interim_episodes: Count
+    greedy: bool
+
+
+class WandbSettings(BaseModel):
+    model_config = STRICT
+    mode: Literal["auto", "online", "offline", "disabled"]
+    project: Annotated[str, Field(pattern=r"^[^/\\#?%:]{1,128}$")]
+    entity: str | None
+    group: str | None
+    name: str | None
+
+
+class RunSettings(BaseModel):
+    """The keys that belong to no part."""
+
+    model_config = STRICT
+    seed: Natural
+    device: str
+    threads: Count | None
+    steps: Count
+    resume: str | None
+    checkpoint_seconds: NonNegative | None
+    eval: EvalSettings
+    wandb: WandbSettings
+    choices: dict[str, str | None]
+
+
+def check(config: Config) -> RunSettings:
+    for name in PARTS:
+        if not is_part(config.get(name)):
+            raise LabError(f"{name} must be a config with a _target_, not {config.get(name)!r}.")
+        _check_part(config[name], name, {})
+    return check_settings(config)
+
+
+def check_settings(config: Config) -> RunSettings:
+    try:
+        return RunSettings(**{key: value for key, value in config.items() if key not in PARTS})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = ".".join(map(str, problem["loc"]))
+        if problem["type"] == "extra_forbidden":
+            raise LabError(f"There is no setting {key}.") from None
+        value = "" if problem["type"] == "missing" else f"={problem['input']}"
+        raise LabError(f"{key}{value}: {problem['msg']}.") from None
+
+
+def is_part(value: Any) -> bool:
+    return isinstance(value, dict) and "_target_" in value
+
+
+def target(node: Config, path: str) -> type:
+    if not str(node["_target_"]).startswith("rlhf_lab."):
+        allow_local_modules()
+    try:
+        return get_class(node["_target_"])
+    except Exception as error:
+        cause = first_line(error.__cause__ or error)
+        raise LabError(f"{path}._target_={node['_target_']} cannot be loaded: {cause}") from error
+
+
+def parameters(cls: type) -> dict[str, inspect.Parameter]:
+    return dict(inspect.signature(cls).parameters)
+
+
+def settings_of(node: Config) -> Config:
+    return {key: value for key, value in node.items() if key != "_target_" and not is_part(value)}
+
+
+def _check_part(node: Config, path: str, inherited: dict[str, tuple[str, Any]]) -> set[str]:
+    """Returns the inherited keys that this part takes."""
+    cls = target(node, path)
+    names = parameters(cls)
+    hints = get_type_hints(cls.__init__, include_extras=True)  # type: ignore[misc]
+    own = {key: (f"{path}.{key}", value) for key, value in settings_of(node).items()}
+    taken = (own | inherited).keys() & names.keys() - set(PROVIDED)
+    for key in sorted(taken):
+        _check_value(*(inherited | own)[key], hints.get(key, Any))
+
+    shared = {key: setting for key, setting in own.items() if key not in taken}
+    claimed, known = set(taken), set(names)
+    for key, child in node.items():
+        if is_part(child):
+            claimed |= _check_part(child, f"{path}.{key}", shared)
+            known |= parameters(target(child, path)).keys()
+    for key in own.keys() - claimed:
+        raise LabError(f"There is no setting {path}.{key}.{_suggestion(key, known - {*PROVIDED})}")
+    return taken - own.keys()
+
+
+def _check_value(key: str, value: Any, hint: Any) -> None:
+    try:
+        TypeAdapter(
+            hint, config=ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
+        ).validate_python(value, strict=True)
+    except ValidationError as error:
+        raise LabError(f"{key}={value}: {error.errors()[0]['msg']}.") from None
+
+
+def _suggestion(word: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(word, sorted(known), 1)
+    return f" Did you mean {close[0]}?" if close else ""

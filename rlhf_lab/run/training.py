@@ -1,0 +1,182 @@
+"""Runs the loop in a folder: logs, evaluates, checkpoints, and says how it ended."""
+
+import logging
+import secrets
+import shlex
+import time
+from contextlib import closing, suppress
+from dataclasses import asdict
+from typing import Any
+
+from rlhf_lab.core.errors import LabError, first_line
+from rlhf_lab.core.state import Stateful
+from rlhf_lab.data.preferences import write_preferences
+from rlhf_lab.run.build import Builder
+from rlhf_lab.run.checkpoint import Checkpoints
+from rlhf_lab.run.config import Config, Request
+from rlhf_lab.run.console import ProgressReport
+from rlhf_lab.run.folder import Result, RunFolder
+from rlhf_lab.run.hardware import pick_device, threads
+from rlhf_lab.run.loop import Loop
+from rlhf_lab.run.metrics import MetricsFile, Row, read_metrics
+from rlhf_lab.run.schema import check
+from rlhf_lab.run.signals import StopRequests
+from rlhf_lab.run.tracking import Tracker, choose_mode
+
+log = logging.getLogger(__name__)
+
+METRIC_LINES = 200  # about how many a run writes, besides one for each round of labels
+LABEL_SETTINGS = ("labels", "annotator", "noise_model")
+
+
+class Training(Stateful):
+    saved = ("loop", "metrics", "spec", "wandb_id", "seconds", "initial_score")
+
+    def __init__(self, request: Request, config: Config, folder: RunFolder) -> None:
+        """Everything that can be refused is refused here, before the folder changes."""
+        self.config, self.folder = config, folder
+        self.settings = check(config)
+        self.settings.wandb.group = self.settings.wandb.group or request.sweep
+        self.wandb_mode = choose_mode(self.settings.wandb.mode)
+        builder = Builder(config, pick_device(self.settings.device))
+        with threads(self.settings.threads):
+            self.loop = Loop(builder, self.settings)
+        self.uses_labels = "labels" in builder.built
+        ignored = [key for key in request.overridden_keys if key.split(".")[0] in LABEL_SETTINGS]
+        if ignored and not self.uses_labels:
+            name = self.settings.choices["reward_model"]
+            log.info(f"reward_model={name} uses no labels, so it ignores {', '.join(ignored)}.")
+
+        self.spec = asdict(self.loop.env.spec)
+        self.metrics = MetricsFile(folder.metrics)
+        self.wandb_id = secrets.token_hex(6)
+        self.seconds = 0.0
+        self.initial_score: float | None = None
+        self.checkpoints = Checkpoints(folder.checkpoint)
+        if (state := self.checkpoints.load()) is not None:
+            if state["spec"] != self.spec:
+                raise LabError("The environment's spaces or limits have changed since this run.")
+            self.load_state_dict(state)
+            if self.loop.clock.previous >= self.settings.steps:
+                taken = self.loop.clock.step
+                raise LabError(
+                    f"steps={self.settings.steps}, but the run has already taken {taken}."
+                )
+            log.info(f"Resuming from step {self.loop.clock.step:,}.")
+
+    def run(self, stop: StopRequests) -> Result:
+        self.started = time.monotonic() - self.seconds
+        self.folder.write_config(self.config)
+        self._report("running")
+        is_new = self.initial_score is None
+        logged_up_to = self.metrics.rewind(-1 if is_new else self.loop.clock.step)
+        wandb, path = self.settings.wandb, self.folder.path
+        self.tracker = Tracker(wandb, self.wandb_mode, self.config, path, self.wandb_id)
+        self.tracker.logged_up_to = logged_up_to
+        try:
+            with threads(self.settings.threads), closing(self.loop.env):
+                self._save()  # so that even a run killed at once keeps its W&B id
+                self._train(stop)
+                self._report("finished", **self._conclude())
+        except KeyboardInterrupt:
+            self._report_early_end("interrupted")
+            log.info(f"Stopped. To go on: rlhf-lab train resume={shlex.quote(str(path))}")
+            raise
+        except Exception as error:
+            log.debug("The run failed.", exc_info=True)
+            self._report_early_end("failed", error=first_line(error))
+            raise
+        finally:
+            self.tracker.finish(self.result, self.folder.curves)
+        return self.result
+
+    def _train(self, stop: StopRequests) -> None:
+        loop, clock, settings = self.loop, self.loop.clock, self.settings.eval
+        with ProgressReport(clock) as progress:
+            if self.initial_score is None:
+                self.metrics.pending |= loop.evaluate(settings.episodes)
+                row = self._write_metrics()
+                self.initial_score = row["eval/score"]
+                progress.update(row)
+            while not clock.done and stop.signal_number is None:
+                metrics = loop.iterate()
+                fitted = "labels/count" in metrics
+                evaluating = clock.done or clock.passed(settings.times)
+                if evaluating:
+                    episodes = settings.episodes if clock.done else settings.interim_episodes
+                    metrics |= loop.evaluate(episodes)
+                if evaluating or fitted:
+                    metrics |= loop.assess_reward()
+                self.metrics.pending |= metrics
+                if evaluating or fitted or clock.passed(METRIC_LINES):
+                    progress.update(self._write_metrics())
+                if time.monotonic() >= self.next_save and not clock.done:
+                    self._save()
+        self._save()
+        if not clock.done:
+            stop.raise_if_asked()
+
+    def _write_metrics(self) -> Row:
+        self.metrics.pending |= self.loop.ledger.metrics()
+        row = self.metrics.write(self.loop.clock.step)
+        self.tracker.log(row)
+        return row
+
+    def _save(self) -> None:
+        began = time.monotonic()
+        self.seconds = began - self.started
+        self.metrics.sync()
+        self.checkpoints.save(self.loop.clock.step, self.state_dict())
+        self._report("running")
+        now, pause = time.monotonic(), self.settings.checkpoint_seconds
+        if pause is None:  # saving takes at most 4% of the run, and a crash loses about 5% of it
+            pause = max(2.0, 25 * (now - began), min(self.seconds / 20, 300))
+        self.next_save = now + pause
+
+    def _conclude(self) -> dict[str, Any]:
+        from rlhf_lab.reports.curves import plot_curves
+
+        loop, rows = self.loop, read_metrics(self.folder.metrics)
+        final = rows[-1] if rows and rows[-1]["step"] == loop.clock.step else {}
+        if "eval/score" not in final:
+            final = loop.evaluate(self.settings.eval.episodes) | loop.assess_reward()
+        self._export_labels()
+        if self.uses_labels and loop.reward_model.labels() is None:
+            log.warning("The run ended before it had any labels, so its reward was never fitted.")
+        title = "{reward_model} + {algo} on {env}".format(**self.settings.choices)
+        plot_curves(self.folder.curves, title, rows, *loop.reward_sample())
+        return {
+            "score": final["eval/score"],
+            "success_rate": final.get("eval/success_rate"),
+            "noise_rate_true": final.get("labels/noise_rate_true"),
+            "noise_rate_estimated": final.get("labels/noise_rate_estimated"),
+            "noise_auroc": final.get("labels/noise_auroc"),
+            "reward_correlation": final.get("reward/correlation"),
+            "weights_sha256": loop.weights_sha256(),
+        }
+
+    def _export_labels(self) -> None:
+        if (labels := self.loop.reward_model.labels()) is not None:
+            write_preferences(self.folder.labels, labels)
+
+    def _report_early_end(self, status: str, **values: Any) -> None:
+        with suppress(OSError):  # the disk may be the very reason
+            self._report(status, **values)
+            self._export_labels()
+
+    def _report(self, status: str, **values: Any) -> None:
+        choices, labels = self.settings.choices, self.loop.reward_model.labels()
+        values |= {name: choices[name] for name in ("reward_model", "algo", "env")}
+        values |= {
+            "status": status,
+            "noise_model": choices["noise_model"] if self.uses_labels else None,
+            "seed": self.settings.seed,
+            "device": str(self.loop.device),
+            "steps": self.loop.clock.step,
+            "seconds": round(time.monotonic() - self.started, 2),
+            "score_name": self.loop.env.score_name,
+            "initial_score": self.initial_score,
+            "labels": (len(labels) if labels else 0) if self.uses_labels else None,
+        }
+        self.result = Result(self.folder.path, values)
+        self.folder.write_result(self.result)
