@@ -1,0 +1,113 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+
+import rlhf_lab
+from rlhf_lab.core.records import Labels, Segments, Steps
+from rlhf_lab.core.replay import Replay
+from rlhf_lab.core.rng import CPU
+from rlhf_lab.core.spec import Spec
+from rlhf_lab.run.build import Builder
+from rlhf_lab.run.config import compose_request
+from rlhf_lab.run.loop import Loop
+from rlhf_lab.run.schema import check
+
+ROOT = Path(__file__).parent.parent
+SPEC = Spec((1,), low=(-1.0,), high=(1.0,), episode_steps=20, segment_steps=4)
+
+# Iterations of 28 steps, which end in the middle of the toys' episodes.
+QUICK = {"steps": 280, "algo.copies": 4, "algo.rollout": 7, "algo.batch_size": 32}
+QUICK |= {"labels.budget": 30, "labels.rounds": 3, "eval.episodes": 3, "eval.interim_episodes": 1}
+QUICK |= {"eval.times": 2, "wandb.mode": "disabled", "device": "cpu"}
+QUICK_PARTS = {
+    "awr": {"algo.policy_updates": 3, "algo.critic_updates": 3},
+    "ppo": {"algo.epochs": 2},
+    "sac": {"algo.policy.hidden": "[16]", "algo.random_steps": 28, "algo.updates_per_step": 0.1},
+}
+QUICK_PARTS["sac"] |= {"algo.hand_over_updates": 2}
+
+
+def toy(name="Aim"):
+    return ["env=gym", f"env.id=tests.toys:{name}-v0", "env.segment_steps=3"]
+
+
+def quick(*overrides):
+    """These overrides, after others that make the run tiny."""
+    given = dict(override.split("=", 1) for override in overrides)
+    chosen = QUICK | QUICK_PARTS.get(given.get("algo", "awr"), {}) | given
+    return [f"{key}={value}" for key, value in chosen.items()]
+
+
+def train(folder, *overrides):
+    return rlhf_lab.train([*quick(*overrides), f"hydra.run.dir={folder}"])
+
+
+def make_loop(overrides, device=CPU):
+    config = compose_request(overrides).config
+    return Loop(Builder(config, device), check(config))
+
+
+def finish(loop):
+    """Run the loop out, and return each iteration's metrics."""
+    history = []
+    while not loop.clock.done:
+        history.append({name: float(value) for name, value in loop.iterate().items()})
+    return history
+
+
+def command(*words, cwd=ROOT, **variables):
+    """Run `rlhf-lab` in a process of its own."""
+    program = Path(sys.executable).with_name("rlhf-lab")
+    return subprocess.run(
+        [program, *map(str, words)],
+        cwd=cwd,
+        env=os.environ | variables,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+
+
+def read_result(folder):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    return json.loads((Path(folder) / "result.json").read_text(), parse_constant=refuse)
+
+
+def read_rows(folder):
+    return [json.loads(line) for line in (Path(folder) / "metrics.jsonl").read_text().splitlines()]
+
+
+def replay_of(endings, capacity=1000):
+    """One string a copy: '.' goes on, 'x' terminates, 't' is truncated. Observations are ids."""
+    terminated, truncated = (
+        torch.tensor([[mark == kind for mark in copy] for copy in endings]).T for kind in "xt"
+    )
+    ids = torch.arange(terminated.numel()).view(terminated.shape)
+    obs = ids[..., None].float()
+    replay = Replay(SPEC, len(endings), capacity, CPU)
+    replay.add(Steps(obs, torch.zeros_like(obs), obs + 0.5, obs * 0, terminated, truncated, ids))
+    return replay
+
+
+def pairs_of(obs):
+    """[B, 2, H] observations as pairs of segments."""
+    obs = torch.as_tensor(obs).float()
+    mask = torch.ones_like(obs, dtype=torch.bool)
+    ids = torch.zeros(obs.shape[:2], dtype=torch.long)
+    return Segments(obs[..., None], torch.zeros_like(obs)[..., None], mask, ids)
+
+
+def labels_of(second, items=None, dtype=torch.float32):
+    """Labels as the files have them: 0, 1, or 0.5 for a tie."""
+    second = torch.as_tensor(second).to(dtype)
+    count = len(second)
+    items = pairs_of(torch.zeros(count, 2, 1)) if items is None else items
+    target = torch.stack([1 - second, second], -1)[:, None]
+    return Labels(items, target, torch.ones(count, 1).bool(), torch.zeros(count).long())

@@ -1,0 +1,67 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+from rlhf_lab.core.rng import Stream
+from rlhf_lab.core.spec import Spec
+from rlhf_lab.nets.ensemble import RewardEnsemble
+from rlhf_lab.nets.layers import Moments
+from tests.helpers import SPEC, pairs_of
+
+PIXELS = Spec((4, 84, 84), choices=3, stacked_frames=True, score_rows=((0, 12),))
+
+
+def ensemble(spec=SPEC, **settings):
+    with Stream(0).initialising():
+        return RewardEnsemble(spec, **settings)
+
+
+def test_running_moments_are_those_of_all_the_data():
+    data, moments = Stream(0).normal(100, 2) * 3 + 7, Moments(2)
+    for batch in data.split([1, 9, 90]):
+        moments.update(batch)
+    torch.testing.assert_close(moments.mean, data.mean(0))
+    torch.testing.assert_close(moments.variance, data.var(0, correction=0))
+
+
+def test_members_disagree_on_unseen_pairs():
+    probs = ensemble().log_probs(pairs_of(Stream(1).normal(20, 2, 4))).exp()
+    assert probs.std(0).min() > 1e-4
+
+
+def test_a_segment_scores_the_sum_of_its_unmasked_steps():
+    net, pairs = ensemble(), pairs_of([[[1, 2, 3], [4, 5, 6]]])
+    pairs = replace(pairs, mask=torch.tensor([[[1, 1, 1], [1, 0, 0]]]).bool())
+    steps = net.opinions(torch.arange(1.0, 5)[:, None], torch.zeros(4, 1))
+    expected = torch.stack([steps[:, :3].sum(1), steps[:, 3]], 1)
+    torch.testing.assert_close(net.logits(pairs.map(net.share))[:, 0, 0], expected)
+
+
+def test_probabilities_are_averaged_and_their_log_survives_underflow():
+    net, pairs = ensemble(), pairs_of([[[1.0], [-2.0]]])
+    torch.testing.assert_close(net.mean_log_probs(pairs).exp(), net.log_probs(pairs).exp().mean(0))
+    net = ensemble(members=1)
+    net.mlp[-1].weight.data *= 1e6
+    assert -torch.inf < net.mean_log_probs(pairs).min() < -200
+
+
+def test_the_reward_sees_an_action_as_the_environment_clipped_it():
+    reward = ensemble()(torch.zeros(3, 1), torch.tensor([[1.0], [9.0], [0.0]]))
+    assert reward[0] == pytest.approx(reward[1]) != reward[2]
+
+
+def test_the_pixel_reward_is_blind_to_the_score_rows_only():
+    pictures = Stream(0).integers(256, 1, 4, 84, 84).byte().repeat(3, 1, 1, 1)
+    pictures[1, :, :12] = 0
+    pictures[2, :, 12] = 0
+    original, no_score, other = ensemble(PIXELS)(pictures, torch.zeros(3).long()).tolist()
+    assert no_score == pytest.approx(original, abs=1e-7)
+    assert other != pytest.approx(original, abs=1e-5)
+
+
+def test_each_pixel_member_sees_its_own_batch():
+    net, pictures = ensemble(PIXELS), Stream(0).integers(256, 3, 2, 4, 84, 84).byte()
+    actions = torch.zeros(3, 2).long()
+    alone = torch.stack([net.opinions(pictures[m], actions[m])[m] for m in range(3)])
+    torch.testing.assert_close(net.rewards(pictures, actions), alone)

@@ -1,0 +1,71 @@
+import pytest
+import torch
+
+from rlhf_lab.core.rng import Stream
+from rlhf_lab.labels.denoiser import Denoiser, Verdict
+from rlhf_lab.labels.rime import Rime
+from rlhf_lab.nets.ensemble import RewardEnsemble
+from rlhf_lab.rewards.trainer import Trainer
+from rlhf_lab.run.evaluation import auroc
+from tests.helpers import SPEC, labels_of, pairs_of
+
+PAIRS = pairs_of(Stream(0).normal(256, 2, 4))
+TRUTH = PAIRS.obs.sum((-2, -1)).argmax(-1)  # the reward is the observation
+
+
+def trainer(denoiser=None, **settings):
+    with Stream(0).initialising():
+        net = RewardEnsemble(SPEC)
+    return Trainer(net, denoiser or Denoiser(), Stream(1), **settings)
+
+
+def test_rime_finds_flipped_labels():
+    flipped = Stream(2).uniform(256) < 0.2
+    labels, rime = labels_of(TRUTH ^ flipped, PAIRS), trainer(Rime(), max_passes=60)
+    metrics = rime.fit(labels)
+    loss = -(rime.net.mean_log_probs(PAIRS) * labels.target).sum((1, 2))
+    assert auroc(loss, flipped) > 0.97
+    assert metrics["denoiser/flipped"] > 5
+    doubted = metrics["denoiser/dropped"] + metrics["denoiser/flipped"]
+    assert int(doubted) == pytest.approx(int(flipped.sum()), rel=0.3)
+    assert doubted + metrics["denoiser/kept"] == 256
+
+
+def test_a_round_stops_early_but_not_before_its_least_passes():
+    labels = labels_of(TRUTH, PAIRS)
+    assert trainer(min_passes=7, stop_accuracy=0.6).fit(labels)["reward/passes"] == 7
+    assert trainer(max_passes=9).fit(labels)["reward/passes"] == 9
+    capped = trainer(max_updates=5)
+    assert (capped.fit(labels)["reward/passes"], capped.updates) == (3, 5)
+
+
+def test_the_learning_rate_warms_up_once():
+    warming = trainer(lr=1e-3, lr_warmup=True, min_passes=17, max_passes=17, max_updates=1)
+    warming.plan(rounds=2)  # floor(2 * 15 / 3 + 1/2) = 10 updates
+    rates = []
+    for _ in range(13):
+        warming.fit(labels_of(TRUTH, PAIRS))
+        rates.append(warming.optimiser.lr)
+    assert rates == pytest.approx([1e-4 * min(update, 10) for update in range(13)])
+
+
+@pytest.mark.parametrize(("label", "margin", "expected"), [(0, 0.2, 0.8), (0.5, 0.2, 0.5)])
+def test_the_margin_and_ties_set_the_probability_that_is_learned(label, margin, expected):
+    pair, fitted = pairs_of([[[1.0], [-1.0]]]), trainer(label_margin=margin, max_passes=150)
+    fitted.fit(labels_of([label], pair))
+    assert fitted.net.mean_log_probs(pair).exp()[0, 0, 0] == pytest.approx(expected, abs=0.01)
+
+
+def test_ties_are_left_out_of_the_accuracy():
+    labels = labels_of(torch.where(torch.arange(256) % 2 == 0, TRUTH, 0.5), PAIRS)
+    assert trainer().fit(labels)["reward/accuracy"] > 0.9
+
+
+def test_a_pass_with_every_label_dropped_changes_nothing():
+    class Cynic(Denoiser):
+        def review(self, logp, labels):
+            return Verdict(labels.target, torch.zeros(len(labels), 1))
+
+    cynic = trainer(Cynic())
+    assert cynic.fit(labels_of(TRUTH, PAIRS))["denoiser/dropped"] == 256
+    assert cynic.updates == 0

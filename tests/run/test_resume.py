@@ -1,0 +1,165 @@
+import json
+import shutil
+
+import pytest
+
+import rlhf_lab
+from rlhf_lab import LabError
+from rlhf_lab.run import checkpoint
+from rlhf_lab.run.folder import RunFolder
+from rlhf_lab.run.loop import Loop
+from tests.helpers import command, quick, read_result, read_rows, toy, train
+
+ALWAYS = "checkpoint_seconds=0"
+
+
+class Crash(Exception):
+    pass
+
+
+def crash_at(step, folder, *overrides):
+    iterate = Loop.iterate
+
+    def crashing(loop):
+        if loop.clock.step >= step:
+            raise Crash
+        return iterate(loop)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Crash):
+        patch.setattr(Loop, "iterate", crashing)
+        train(folder, *overrides, ALWAYS)
+
+
+def resume(folder, *overrides):
+    return rlhf_lab.train([f"resume={folder}", *overrides])
+
+
+def assert_same_run(first, second):
+    assert read_result(first) | {"seconds": 0} == read_result(second) | {"seconds": 0}
+    assert read_rows(first) == read_rows(second)
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    return train(tmp_path_factory.mktemp("unbroken"), *toy("Faulty")).folder
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "env=pendulum labels.history=60 algo.buffer_iterations=2 labels.sampler=disagreement",
+        "env=cartpole algo=ppo noise_model=[stochastic,crowd] reward_model=rune",
+        "algo=sac reward_model=surf noise_model=systematic reward_model.max_passes=2",
+        "algo=sac reward_model.warm_start=true reward_model.explore_steps=120"
+        " reward_model.warm_start_updates=10",
+        "env=reacher algo=ppo reward_model=env",
+    ],
+)
+def test_a_resumed_run_equals_an_unbroken_one(overrides, tmp_path, capsys):
+    train(tmp_path / "whole", *overrides.split())
+    crash_at(84, tmp_path / "broken", *overrides.split())
+    crash_at(196, tmp_path / "broken", *overrides.split())
+    resume(tmp_path / "broken")
+    assert "Resuming from step 196" in capsys.readouterr().out
+    assert_same_run(tmp_path / "whole", tmp_path / "broken")
+
+
+@pytest.mark.parametrize(
+    ("name", "exit_status", "status", "step"),
+    [
+        ("SIGINT", 130, "interrupted", 196),
+        ("SIGTERM", 143, "interrupted", 196),
+        ("SIGKILL", -9, "running", 168),
+    ],
+)
+def test_a_signalled_process_resumes_exactly(
+    name, exit_status, status, step, unbroken, tmp_path, capsys
+):
+    overrides = quick(*toy("Faulty"), *([ALWAYS] if name == "SIGKILL" else []))
+    stopped = command("train", *overrides, f"hydra.run.dir={tmp_path}", TOY_FAULT=name)
+    assert (stopped.returncode, stopped.stderr) == (exit_status, "")
+    assert read_result(tmp_path)["status"] == status
+    resume(tmp_path)
+    assert f"Resuming from step {step}" in capsys.readouterr().out
+    assert_same_run(unbroken, tmp_path)
+
+
+@pytest.mark.parametrize("writes", [0, 1, 2, 5, 9, 13])
+def test_a_disk_that_fills_up_in_any_write_of_a_checkpoint_loses_nothing(
+    writes, unbroken, tmp_path
+):
+    save, done = checkpoint.torch.save, []
+
+    def filling(content, file):
+        if len(done) == writes:
+            file.write(b"half")
+            raise OSError(28, "No space left on device")
+        done.append(save(content, file))
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(checkpoint.torch, "save", filling)
+        train(tmp_path, *toy("Faulty"), ALWAYS)
+    assert read_result(tmp_path)["status"] == "failed"
+    resume(tmp_path)
+    assert_same_run(unbroken, tmp_path)
+
+
+@pytest.mark.parametrize("pattern", ["state-*140.pt", "rows-loop.replay.table-28-35.pt"])
+def test_a_checkpoint_cut_short_falls_back_to_the_one_before(pattern, unbroken, tmp_path, capsys):
+    crash_at(140, tmp_path, *toy("Faulty"))
+    (newest,) = (tmp_path / "checkpoint").glob(pattern)
+    newest.write_bytes(newest.read_bytes()[:500])
+    with (tmp_path / "metrics.jsonl").open("a") as file:
+        file.write('{"step": 16')
+    resume(tmp_path)
+    printed = capsys.readouterr().out
+    assert "is damaged" in printed and "Resuming from step 112" in printed
+    assert_same_run(unbroken, tmp_path)
+
+
+def test_checkpoints_write_rows_once_and_delete_those_that_have_left_the_replay(tmp_path):
+    train(tmp_path, *toy(), "labels.history=56", "algo.buffer_iterations=2", ALWAYS)
+    names = sorted(path.name for path in (tmp_path / "checkpoint").glob("rows-loop.replay*"))
+    assert names == [f"rows-loop.replay.table-{row}-{row + 7}.pt" for row in (49, 56, 63)]
+
+
+def test_an_environment_that_cannot_be_replayed_starts_new_episodes_and_says_so(tmp_path, capsys):
+    crash_at(84, tmp_path, *toy("Unseeded"))
+    assert resume(tmp_path).status == "finished"
+    assert "new ones start" in capsys.readouterr().out
+
+
+def test_a_finished_run_is_skipped_unless_it_is_given_more_steps(unbroken, tmp_path, capsys):
+    folder = shutil.copytree(unbroken, tmp_path / "moved")
+    assert train(folder, *toy("Faulty")) == resume(folder) == read_result(unbroken)
+    assert capsys.readouterr().out.count("already finished") == 2
+    longer = resume(folder, "steps=336")
+    assert (longer.steps, longer.labels) == (336, 30)
+    assert [row["step"] for row in read_rows(folder)] == list(range(0, 337, 28))
+
+
+def test_a_folder_that_holds_another_run_is_refused_and_left_alone(unbroken):
+    with pytest.raises(LabError, match=r"differs in algo, seed, noise_model\.rate\."):
+        train(unbroken, *toy("Faulty"), "seed=3", "noise_model.rate=0.1", "algo=ppo")
+    for change in "noise_model.rate=0.1", "algo=ppo", "seed=1":
+        with pytest.raises(LabError, match="cannot change"):
+            resume(unbroken, change)
+    assert read_result(unbroken)["status"] == "finished"
+
+
+def test_a_run_cannot_be_shortened(tmp_path):
+    crash_at(140, tmp_path, *toy())
+    with pytest.raises(LabError, match="already taken 140"):
+        resume(tmp_path, "steps=56")
+
+
+def test_a_folder_in_use_is_refused(unbroken):
+    with RunFolder(unbroken).locked(), pytest.raises(LabError, match="Another process"):
+        resume(unbroken)
+
+
+def test_a_folder_from_a_newer_version_is_refused(unbroken, tmp_path):
+    folder = shutil.copytree(unbroken, tmp_path / "newer")
+    (folder / "result.json").write_text(json.dumps({"format": 99}))
+    with pytest.raises(LabError, match=r"format 99.*Upgrade"):
+        resume(folder)
