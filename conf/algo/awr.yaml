@@ -15,7 +15,7 @@ gamma: 0.95  # the discount
 lam: 0.8  # TD(lambda)
 temperature: 0.5  # beta in exp(advantage / beta)
 max_weight: 20.0  # the cap on that weight
-entropy_weight: 0.0  # the bonus for entropy; a fixed std is not moved by it
+entropy_weight: 0.0  # the bonus for entropy; continuous actions need learn_std for it
 bound_weight: 10.0  # the penalty on mean actions outside their range
 batch_size: 256  # steps in an update
 lr: 3e-3  # the policy's learning rate

@@ -22,7 +22,7 @@ decay_clip: false  # likewise
 value_weight: 0.5  # of the critic's loss
 entropy_weight: 0.0  # the bonus for entropy
 max_grad_norm: 0.5  # null: no clipping
-scale_rewards: true  # bring rewards to a standard scale, which a learned reward lacks
+scale_rewards: true  # bring rewards to a standard scale, unless they are already signs
 critic_hidden: ${.policy.hidden}  # the critic's layer widths; null: share the policy's encoder
 critic_activation: ${.policy.activation}  # its activation
 critic_normalise: ${.policy.normalise}  # whether it standardises observations

@@ -8,7 +8,7 @@ copies: 1  # environments stepped together
 rollout: 10  # steps that each takes between bursts of updates
 updates_per_step: 1.0  # for each environment step
 random_steps: 1000  # taken uniformly at random before any update
-buffer_steps: 1000000  # the least that the replay keeps
+buffer_steps: 1000000  # how many of the latest steps are learned from
 gamma: 0.99  # the discount
 batch_size: 256  # steps in an update
 lr: 1e-3  # of policy and critics

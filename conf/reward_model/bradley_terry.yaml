@@ -5,7 +5,7 @@ net:
   members: 3  # networks in the ensemble
   hidden: [32, 32]  # layer widths
   tanh_output: false  # bound each reward to (-1, 1), as the papers do
-  normalise: true  # standardise vector inputs by the statistics of the first iteration
+  normalise: true  # standardise vector inputs by their statistics before the first labels
 denoiser:
   _target_: rlhf_lab.labels.denoiser.Denoiser
 trainer:

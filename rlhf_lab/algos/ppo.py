@@ -67,7 +67,7 @@ class PPO(Algo):
     def update(self, replay: Replay, reward: RewardModel, clock: Clock) -> Metrics:
         steps = replay.latest(clock.step - clock.previous)
         rewards = reward(steps)
-        if self.scale_rewards:
+        if self.scale_rewards and not reward.unit_scale:
             rewards = self.scale(rewards, steps.terminated)
         returns, advantage = self.critic.estimate(steps, rewards, self.gamma, self.lam)
 

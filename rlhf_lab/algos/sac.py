@@ -110,7 +110,7 @@ class SAC(Algo):
         metrics: Metrics = {}
         for first in range(0, updates, BATCHES_AT_ONCE):
             count = min(BATCHES_AT_ONCE, updates - first)
-            steps = replay.sample(count * self.batch_size, self.rng)
+            steps = replay.sample(count * self.batch_size, self.rng, self.history)
             rewards = reward(steps)
             for start in range(0, len(steps), self.batch_size):
                 batch = slice(start, start + self.batch_size)

@@ -20,6 +20,8 @@ Actor = Callable[[np.ndarray], np.ndarray]  # a batch of observations to a batch
 class Part(Stateful, ABC):
     # Traits that the environment must have (see `Spec.traits`), each with advice if it does not.
     needs: ClassVar[dict[str, str]] = {}
+    # Arguments that have no effect, given the others. A user who sets one is told so.
+    idle_settings: tuple[str, ...] = ()
 
 
 class Env(Part):
@@ -51,6 +53,7 @@ class Env(Part):
 
 class Policy(nn.Module, ABC):
     feature_size: int
+    fixed_entropy = False
 
     @abstractmethod
     def features(self, obs: Tensor) -> Tensor: ...
@@ -80,6 +83,7 @@ class RewardModel(Part):
     """Rewards are computed whenever they are read, so none can go stale."""
 
     net: RewardNet | None = None
+    unit_scale = False  # True if rewards are -1, 0 or 1, and so need no scaling
     history = 0  # how many steps it needs the replay to keep
     exploring = False  # True while it serves a stand-in reward before the first labels
     reset_critic = False  # whether what critics learned from the stand-in should be dropped
@@ -113,6 +117,7 @@ class Algo(Part):
         self.rng = rng
         self.copies = copies
         self.rollout = rollout
+        self.idle_settings = ("entropy_weight",) if policy.fixed_entropy else ()
         self.history = copies * rollout  # how many steps it needs the replay to keep
 
     def act(self, obs: Tensor, clock: Clock) -> tuple[Tensor, Tensor]:

@@ -53,8 +53,10 @@ class Replay(Stateful):
     def latest(self, steps: int) -> Steps:
         return self[self.ids(steps)]
 
-    def sample(self, count: int, rng: Stream) -> Steps:
-        return self[self._first_row * self.copies + rng.integers(len(self), count)]
+    def sample(self, count: int, rng: Stream, history: int | None = None) -> Steps:
+        """Uniformly from the latest `history` steps, or from all."""
+        held = min(len(self), history or len(self))
+        return self[self.table.stop * self.copies - held + rng.integers(held, count)]
 
     def __getitem__(self, ids: Tensor) -> Steps:
         row, copy = ids // self.copies, ids % self.copies

@@ -1,5 +1,6 @@
 """Demonstrations: our `.npz`, the imitation library's `.npz`, or a Minari data set."""
 
+import logging
 import re
 import zipfile
 import zlib
@@ -15,6 +16,8 @@ from rlhf_lab.core.files import atomic_write
 from rlhf_lab.core.imports import missing_extra, require
 from rlhf_lab.core.records import Episode
 from rlhf_lab.core.spec import Spec
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
 DAMAGE = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error, NotImplementedError)
@@ -137,7 +140,13 @@ def _checked(obs: np.ndarray, actions: np.ndarray, spec: Spec) -> Demonstrations
     obs = _matrix(obs, "obs", spec.obs_shape[0])
     actions = _matrix(actions, "actions", 1 if spec.choices else spec.action_size)
     if not spec.choices:
-        return Demonstrations(obs, actions.clip(spec.low, spec.high).astype(np.float32))
+        clipped = actions.clip(spec.low, spec.high).astype(np.float32)
+        if (share := (clipped != actions).mean()) > 0.05:
+            log.warning(
+                f"{share:.0%} of the demonstrated actions are outside the environment's range and "
+                "were clipped. Are they in its units?"
+            )
+        return Demonstrations(obs, clipped)
     invalid = (actions < 0) | (actions >= spec.choices) | (actions % 1 != 0)
     if invalid.any():
         row = invalid.argmax()

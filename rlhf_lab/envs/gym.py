@@ -2,8 +2,9 @@
 
 import logging
 import math
-from collections.abc import Sequence
-from contextlib import closing
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from typing import Any
 
 import gymnasium
@@ -47,6 +48,20 @@ class GymCopies(Copies):
             env.close()
 
 
+@contextmanager
+def _quiet_mujoco() -> Iterator[None]:
+    """MuJoCo repeats its warnings about a model for every copy. The probe has shown them once."""
+    if (mujoco := sys.modules.get("mujoco")) is None:
+        yield
+        return
+    handler = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(log.debug)
+    try:
+        yield
+    finally:
+        mujoco.set_mju_user_warning(handler)
+
+
 class GymEnv(Simulator):
     def __init__(
         self,
@@ -68,7 +83,8 @@ class GymEnv(Simulator):
 
     def make(self, count: int, seed: int, render: bool = False) -> Copies:
         options = {"render_mode": "rgb_array"} if render else {}
-        return GymCopies([self.make_one(**options) for _ in range(count)])
+        with _quiet_mujoco():
+            return GymCopies([self.make_one(**options) for _ in range(count)])
 
     def make_one(self, **options: Any) -> gymnasium.Env:
         return gymnasium.make(

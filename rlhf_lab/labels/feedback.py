@@ -10,7 +10,7 @@ from rlhf_lab.core.parts import Annotator, Part
 from rlhf_lab.core.records import Labels
 from rlhf_lab.core.replay import Replay
 from rlhf_lab.core.rng import Stream
-from rlhf_lab.core.settings import Count
+from rlhf_lab.core.settings import Count, Natural
 from rlhf_lab.core.spec import Spec
 from rlhf_lab.labels.samplers import Sampler, choose
 from rlhf_lab.labels.store import LabelStore
@@ -32,6 +32,7 @@ class Feedback(Part):
         budget: Count = 1000,
         rounds: Count = 10,
         every: Count | None = None,
+        wait_steps: Natural = 1000,
         schedule: Literal["constant", "decay", "increase"] = "constant",
         sampler: Sampler = "uniform",
         candidates: Count = 10,
@@ -40,6 +41,8 @@ class Feedback(Part):
         self.annotator, self.rng = annotator, rng
         self.budget, self.rounds, self.every = budget, rounds, every
         self.schedule, self.sampler, self.candidates = schedule, sampler, candidates
+        self.wait_steps = wait_steps
+        self.idle_settings = ("candidates",) if sampler == "uniform" else ()
         self.length = spec.segment_steps
         self.history = history
         if spec.pixels:
@@ -51,7 +54,7 @@ class Feedback(Part):
 
     def ask(self, replay: Replay, net: RewardEnsemble, clock: Clock) -> None:
         """Put this iteration's questions, if any are due. The first call starts the rounds."""
-        if self.asked == self.budget or clock.step < (self.next_round or 0):
+        if self.asked == self.budget or clock.step < (self.next_round or self.first_step(clock)):
             return
         starts = replay.segment_starts(self.length, self.history)
         if len(starts) < 2:
@@ -66,6 +69,10 @@ class Feedback(Part):
             pairs = choose(self.sampler, count, pairs, self.store.all().items, net)
         self.annotator.ask(pairs)
         self.asked += count
+
+    def first_step(self, clock: Clock) -> int:
+        """Any sooner, a round would be spent on a handful of steps."""
+        return min(self.wait_steps, clock.total // 10)
 
     def collect(self) -> Labels | None:
         """Store the answers that have come in, and return them."""

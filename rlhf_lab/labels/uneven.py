@@ -42,6 +42,7 @@ class Systematic(Noise):
         self.low, self.high = -math.inf if low is None else low, math.inf if high is None else high
         if self.low >= self.high:
             raise LabError("noise_model.low must be below noise_model.high.")
+        self.idle_settings = ("share",) if where == "region" else ("feature",)
         self.gaps = torch.zeros(0, device=rng.device)
 
     def __call__(self, labels: Labels, truth: Truth) -> Labels:

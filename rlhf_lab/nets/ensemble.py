@@ -13,6 +13,8 @@ from rlhf_lab.core.spec import ActionSpace, Spec
 from rlhf_lab.nets.encoders import as_picture, batch_limit
 from rlhf_lab.nets.layers import Normaliser, stacked_mlp
 
+MIN_STD = 0.05  # a feature that has hardly moved before the first labels, such as a goal, yet may
+
 
 class Convolutions(nn.Module):
     """The small network of Christiano et al. (2017) for each member, blind to the score."""
@@ -59,16 +61,19 @@ class RewardEnsemble(RewardNet):
     ) -> None:
         super().__init__()
         self.members = members
+        self.idle_settings = ("normalise",) if spec.pixels else ()
         self.tanh_output = tanh_output
         self.batch_limit = batch_limit(spec.obs_shape)
         self.actions = ActionSpace(spec)
         self.encoder = Convolutions(spec, members) if spec.pixels else nn.Identity()
         size = (Convolutions.size if spec.pixels else spec.obs_shape[0]) + spec.action_size
-        self.normaliser = Normaliser(size) if normalise and not spec.pixels else nn.Identity()
+        self.normaliser = (
+            Normaliser(size, MIN_STD) if normalise and not spec.pixels else nn.Identity()
+        )
         self.mlp = stacked_mlp(members, size, hidden, "leaky_relu")
 
     def calibrate(self, steps: Steps) -> None:
-        """Standardise inputs like these. Call it once: a reward must not drift between fits."""
+        """Standardise inputs like these too. Not after a fit, or the reward would drift."""
         if isinstance(self.normaliser, Normaliser):
             self.normaliser.update(torch.cat([steps.obs, self.actions.features(steps.action)], -1))
 

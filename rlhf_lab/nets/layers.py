@@ -45,13 +45,14 @@ class Normaliser(Moments):
 
     scale: Tensor
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, min_std: float = 0.0) -> None:
         super().__init__(size)
+        self.min_std = min_std
         self.register_buffer("scale", torch.ones(size))
 
     def update(self, batch: Tensor) -> None:
         super().update(batch)
-        self.scale = 1 / self.std
+        self.scale = 1 / self.std.clamp(min=self.min_std)
 
     def forward(self, values: Tensor) -> Tensor:
         return (values - self.mean).mul_(self.scale).clamp_(-10, 10)

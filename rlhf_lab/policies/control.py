@@ -75,6 +75,8 @@ class ControlPolicy(Policy):
         self.head = linear_head(self.feature_size, spec.action_size, gain=0.01)
         self.distribution = Categorical() if spec.choices else Gaussian(spec, std, learn_std)
         self.std, self.final_std = std, final_std
+        self.fixed_entropy = not (spec.choices or learn_std)
+        self.idle_settings = ("std", "final_std", "learn_std") if spec.choices else ()
 
     def features(self, obs: Tensor) -> Tensor:
         return self.encoder(obs)

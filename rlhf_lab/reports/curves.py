@@ -39,7 +39,9 @@ def _series(rows: Rows, name: str) -> tuple[list[float], list[float]]:
 
 
 def _plot_return(axes: Axes, rows: Rows) -> None:
-    axes.plot(*_series(rows, "episode/return"), color=SKY, linewidth=1, label="training episodes")
+    steps, returns = map(np.array, _series(rows, "episode/return"))
+    news = np.diff(returns, prepend=np.nan) != 0  # the value stands until more episodes end
+    axes.plot(steps[news], returns[news], color=SKY, linewidth=1, label="training episodes")
     axes.plot(*_series(rows, "eval/score"), "o-", color=BLUE, markersize=4, label="evaluation")
     axes.set(title="True return", xlabel="environment steps")
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -52,6 +54,7 @@ def _plot_reward(axes: Axes, rows: Rows, learned: np.ndarray, true: np.ndarray) 
     note = "" if correlation is None else f" (r = {correlation:.2f})"
     axes.scatter(true, learned, s=5, color=BLUE, alpha=0.25, linewidths=0)
     axes.set(title=f"Reward on unlabelled steps{note}", xlabel="true", ylabel="learned")
+    axes.xaxis.set_major_locator(MaxNLocator(5))
 
 
 def _plot_verdicts(axes: Axes, rows: Rows) -> None:

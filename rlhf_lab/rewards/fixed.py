@@ -12,11 +12,11 @@ class TrueReward(RewardModel):
     """The environment's own reward: as well as any learned one could do."""
 
     def __init__(self, ledger: Ledger, sign_only: bool = False) -> None:
-        self.ledger, self.sign_only = ledger, sign_only
+        self.ledger, self.unit_scale = ledger, sign_only
 
     def __call__(self, steps: Steps) -> Tensor:
         reward = self.ledger.reward(steps.id)
-        return reward.sign() if self.sign_only else reward
+        return reward.sign() if self.unit_scale else reward
 
 
 class Constant(RewardNet):

@@ -45,6 +45,7 @@ class LearnedReward(RewardModel):
         self.entropy = StateEntropy(rng.device, spec.pixels)
         self.history = max(labels.history, self.entropy.history if explore else 0)
         self.bonus, self.step = bonus, 0
+        self.idle_settings = () if warm_start else ("warm_start_updates", "warm_start_batch_size")
         trainer.plan(labels.rounds)
 
     def __call__(self, steps: Steps) -> Tensor:
@@ -58,8 +59,8 @@ class LearnedReward(RewardModel):
         return reward.view_as(steps.id)
 
     def update(self, replay: Replay, clock: Clock) -> Metrics:
-        if not clock.previous:
-            self.net.calibrate(replay.latest(clock.step).flatten())
+        if not len(self.feedback.store):
+            self.net.calibrate(replay.latest(clock.step - clock.previous).flatten())
         self.step = clock.step
         metrics: Metrics = (
             {"reward/bonus_weight": self.bonus.weight(self.step)} if self.bonus else {}
@@ -67,8 +68,10 @@ class LearnedReward(RewardModel):
         explore_steps = self.explore_steps or clock.total / 10
         if self.exploring:
             self.entropy.remember(replay)
-            if self.warm_start:
-                metrics |= self._warm_start(replay, min(1, clock.step / explore_steps))
+            if self.warm_start:  # not at once: distances among the first few states are outliers
+                begin = min(self.feedback.first_step(clock), explore_steps / 2)
+                progress = (clock.step - begin) / (explore_steps - begin)
+                metrics |= self._warm_start(replay, min(1, progress))
         # The algorithm gets at least one iteration of exploration.
         if not self.exploring or (clock.step >= explore_steps and clock.previous):
             self.feedback.ask(replay, self.net, clock)

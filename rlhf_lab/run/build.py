@@ -27,6 +27,7 @@ class Builder:
         self.config, self.device = config, device
         self.ledger = Ledger(device)
         self.built: dict[str, Any] = {}
+        self.idle: set[tuple[str, str]] = set()  # settings with no effect: (group, name)
         self._spec = spec
 
     @property
@@ -76,6 +77,7 @@ class Builder:
                 raise LabError(f"{path}.{name} needs a value.")
         with rng.child("weights").initialising():
             part = _construct(node["_target_"], arguments)
+        self.idle |= {(path.split(".")[0], name) for name in getattr(part, "idle_settings", ())}
         return part.to(self.device) if isinstance(part, nn.Module) else part
 
 

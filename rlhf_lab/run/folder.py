@@ -85,6 +85,11 @@ class RunFolder:
             check_format(values["format"], FORMAT, self.result)
         except (OSError, ValueError, KeyError, TypeError):
             return None
+        numbers = [values.get(key) for key in ("steps", "seconds", "score", "initial_score")]
+        if values.get("status") == "finished" and not all(
+            isinstance(n, int | float) for n in numbers
+        ):
+            return None
         return Result(self.path, values)
 
     def write_result(self, result: Result) -> None:

@@ -48,6 +48,8 @@ def launch(request: Request) -> Result:
                 raise
             result = training.run(stop)
         log.info(summary(result))
+        if request.sweep:  # a signal that came too late for this run still stops the next
+            stop.raise_if_asked()
         return result
 
 
@@ -73,14 +75,20 @@ def _check_same_run(config: Config, folder: RunFolder) -> None:
 def _resumed_config(request: Request, folder: RunFolder) -> Config:
     """The run's own config, with the few changes that are allowed."""
     config = folder.read_config()
-    differing = differing_keys(config, request.config)
+    changeable = ("steps", *CIRCUMSTANCES)
+    differing = [
+        k for k in differing_keys(config, request.config) if k.split(".")[0] not in changeable
+    ]
     for key in request.overridden_keys:
         group, _, name = key.partition(".")
         if group == "wandb" and name:
             config[group][name] = request.config[group].get(name)
-        elif key in ("steps", *CIRCUMSTANCES):
+        elif key in changeable:
             config[key] = request.config[key]
-        elif any(f"{other}.".startswith(f"{key}.") or other == group for other in differing):
+        elif any(
+            key == "experiment" or other == group or f"{other}.".startswith(f"{key}.")
+            for other in differing
+        ):
             raise LabError(
                 f"{key} cannot change when a run is resumed. Only steps, device, threads, "
                 "checkpoint_seconds and wandb.* can."

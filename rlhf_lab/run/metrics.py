@@ -33,11 +33,10 @@ class MetricsFile:
         self.path = path
         self.pending: Metrics = {}
 
-    def rewind(self, step: int) -> int:
-        """Drop the lines after `step`, which are about to be redone. Returns the last step seen."""
+    def rewind(self, step: int) -> None:
+        """Drop the lines after `step`, which are about to be redone."""
         rows = read_metrics(self.path)
         write_text(self.path, "".join(strict_json(r) + "\n" for r in rows if r["step"] <= step))
-        return int(rows[-1]["step"]) if rows else -1
 
     def write(self, step: int) -> Row:
         row = {"step": step} | self._numbers()

@@ -53,7 +53,6 @@ class Tracker:
         self, settings: WandbSettings, mode: str, config: Config, folder: Path, run_id: str
     ) -> None:
         self.run: Any = None
-        self.logged_up_to = -1  # steps that an earlier process of this run has sent
         if mode == "disabled":
             return
         options = settings.model_dump(exclude={"mode"}) | {"config": config, "id": run_id}
@@ -65,7 +64,7 @@ class Tracker:
                 self._start("offline", folder, options)
 
     def log(self, row: Row) -> None:
-        if self.run is not None and row["step"] > self.logged_up_to:
+        if self.run is not None:
             with self._tolerant("W&B failed ({}). Training goes on, and logs to its own folder."):
                 self.run.log(row)
 

@@ -30,10 +30,10 @@ LABEL_SETTINGS = ("labels", "annotator", "noise_model")
 
 
 class Training(Stateful):
-    saved = ("loop", "metrics", "spec", "wandb_id", "seconds", "initial_score")
+    saved = ("loop", "metrics", "spec", "wandb_id", "logged_up_to", "seconds", "initial_score")
 
     def __init__(self, request: Request, config: Config, folder: RunFolder) -> None:
-        """Everything that can be refused is refused here, before the folder changes."""
+        """Everything that can be refused is refused here, and nothing is written yet."""
         self.config, self.folder = config, folder
         self.settings = check(config)
         self.settings.wandb.group = self.settings.wandb.group or request.sweep
@@ -42,14 +42,12 @@ class Training(Stateful):
         with threads(self.settings.threads):
             self.loop = Loop(builder, self.settings)
         self.uses_labels = "labels" in builder.built
-        ignored = [key for key in request.overridden_keys if key.split(".")[0] in LABEL_SETTINGS]
-        if ignored and not self.uses_labels:
-            name = self.settings.choices["reward_model"]
-            log.info(f"reward_model={name} uses no labels, so it ignores {', '.join(ignored)}.")
+        self._mention_ignored(request.overridden_keys, builder.idle)
 
         self.spec = asdict(self.loop.env.spec)
         self.metrics = MetricsFile(folder.metrics)
         self.wandb_id = secrets.token_hex(6)
+        self.logged_up_to = -1  # the last step that an earlier process of this run sent to W&B
         self.seconds = 0.0
         self.initial_score: float | None = None
         self.checkpoints = Checkpoints(folder.checkpoint)
@@ -68,14 +66,14 @@ class Training(Stateful):
         self.started = time.monotonic() - self.seconds
         self.folder.write_config(self.config)
         self._report("running")
-        is_new = self.initial_score is None
-        logged_up_to = self.metrics.rewind(-1 if is_new else self.loop.clock.step)
+        steps = [int(row["step"]) for row in read_metrics(self.folder.metrics)]
+        self.logged_up_to = max([self.logged_up_to, *steps])
         wandb, path = self.settings.wandb, self.folder.path
         self.tracker = Tracker(wandb, self.wandb_mode, self.config, path, self.wandb_id)
-        self.tracker.logged_up_to = logged_up_to
         try:
             with threads(self.settings.threads), closing(self.loop.env):
                 self._save()  # so that even a run killed at once keeps its W&B id
+                self.metrics.rewind(-1 if self.initial_score is None else self.loop.clock.step)
                 self._train(stop)
                 self._report("finished", **self._conclude())
         except KeyboardInterrupt:
@@ -89,6 +87,17 @@ class Training(Stateful):
         finally:
             self.tracker.finish(self.result, self.folder.curves)
         return self.result
+
+    def _mention_ignored(self, keys: list[str], idle: set[tuple[str, str]]) -> None:
+        about_labels = [key for key in keys if key.split(".")[0] in LABEL_SETTINGS]
+        if about_labels and not self.uses_labels:
+            name = self.settings.choices["reward_model"]
+            log.info(
+                f"reward_model={name} uses no labels, so it ignores {', '.join(about_labels)}."
+            )
+        for key in keys:
+            if (key.split(".")[0], key.split(".")[-1]) in idle:
+                log.warning(f"{key} has no effect with this environment and these settings.")
 
     def _train(self, stop: StopRequests) -> None:
         loop, clock, settings = self.loop, self.loop.clock, self.settings.eval
@@ -119,7 +128,8 @@ class Training(Stateful):
     def _write_metrics(self) -> Row:
         self.metrics.pending |= self.loop.ledger.metrics()
         row = self.metrics.write(self.loop.clock.step)
-        self.tracker.log(row)
+        if row["step"] > self.logged_up_to:
+            self.tracker.log(row)
         return row
 
     def _save(self) -> None:

@@ -45,7 +45,9 @@ def test_no_segment_crosses_a_reset(marks, length, capacity):
 
 
 def test_a_wrapped_replay_samples_all_that_it_holds_and_nothing_else():
-    steps = replay_of(["." * 10] * 2, capacity=6).sample(200, Stream(0))
+    replay = replay_of(["." * 10] * 2, capacity=6)
+    assert set(replay.sample(200, Stream(0), history=2).id.tolist()) == {18, 19}
+    steps = replay.sample(200, Stream(0))
     assert set(steps.id.tolist()) == set(range(14, 20))
     assert torch.equal(steps.obs[:, 0], steps.id.float())
 

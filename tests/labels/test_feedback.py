@@ -33,6 +33,10 @@ def test_the_last_round_is_cut_to_the_budget():
     assert questions(100, 10, budget=10, rounds=3, every=20) == {10: 4, 30: 4, 50: 2}
 
 
+def test_the_first_round_waits_for_enough_steps():
+    assert min(questions(20_000, 10)) == 1000
+
+
 @given(
     st.integers(1, 300),
     st.integers(1, 12),

@@ -43,6 +43,12 @@ def test_a_wrapped_replay_serves_the_new_rewards_after_a_fit():
     assert (reward(steps) != before).all()
 
 
+def test_inputs_are_standardised_by_all_steps_before_the_first_labels_and_none_after():
+    loop = make_loop(quick(*toy(), "steps=840", "algo.rollout=1", "algo=sac", "labels.rounds=2"))
+    finish(loop)
+    assert loop.reward_model.net.normaliser.count == 84
+
+
 def test_state_entropy_is_the_distance_to_the_fifth_nearest_other_state():
     states = torch.arange(11.0)[:, None]
     assert neighbour_distance(states[[0, 1, 5]], states).tolist() == [5, 4, 3]

@@ -5,6 +5,8 @@ import torch
 
 import rlhf_lab
 from rlhf_lab import LabError
+from rlhf_lab.run.config import CONF, compose_request
+from rlhf_lab.run.schema import check
 from tests.helpers import make_loop, quick, toy
 
 REFUSED = {
@@ -59,6 +61,18 @@ def test_a_missing_extra_gets_its_install_line(env, module, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(LabError, match=rf'pip install "rlhf-lab\[{env}\]"'):
         make_loop([f"env={env}"])
+
+
+@pytest.mark.parametrize(
+    "path", sorted(CONF.glob("tuned/*/*/*")), ids=lambda path: str(path.relative_to(CONF))
+)
+def test_each_tuned_file_is_valid_and_takes_effect(path):
+    group, env = path.parts[-3:-1]
+    overrides = [f"env={env}", f"{group}={path.stem}"]
+    overrides += ["reward_model.demonstrations=x"] if path.stem == "pdeil" else []
+    tuned = compose_request(overrides).config
+    check(tuned)
+    assert tuned != compose_request([*overrides, f"tuned/{group}=absent"]).config
 
 
 def test_the_command_line_wins_over_tuned_settings():

@@ -141,7 +141,7 @@ def test_a_finished_run_is_skipped_unless_it_is_given_more_steps(unbroken, tmp_p
 def test_a_folder_that_holds_another_run_is_refused_and_left_alone(unbroken):
     with pytest.raises(LabError, match=r"differs in algo, seed, noise_model\.rate\."):
         train(unbroken, *toy("Faulty"), "seed=3", "noise_model.rate=0.1", "algo=ppo")
-    for change in "noise_model.rate=0.1", "algo=ppo", "seed=1":
+    for change in "noise_model.rate=0.1", "algo=ppo", "seed=1", "experiment=ppo_pong":
         with pytest.raises(LabError, match="cannot change"):
             resume(unbroken, change)
     assert read_result(unbroken)["status"] == "finished"

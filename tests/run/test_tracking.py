@@ -38,9 +38,11 @@ def test_a_resumed_run_keeps_its_id_and_repeats_no_line(tmp_path):
     assert [end.exit_code for end in OfflineRun(tmp_path).of("exit")] == [1]
     max(tmp_path.glob("checkpoint/state-*")).unlink()  # so that an iteration is done again
     time.sleep(1)  # W&B names its folders by the second
+    crash_at(0, tmp_path, *toy(), "wandb.mode=offline")  # before it has caught up
+    time.sleep(1)
     resume(tmp_path)
     run = OfflineRun(tmp_path)
-    assert len(run.starts) == 2
+    assert len(run.starts) == 3
     assert len({start.run_id for start in run.starts}) == 1
     assert [row["step"] for row in run.history] == list(range(0, 281, 28))
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -6,7 +8,9 @@ from PIL import Image
 import rlhf_lab
 from rlhf_lab import LabError
 from rlhf_lab.nets.optimiser import Optimiser
+from rlhf_lab.run.config import compose_request
 from rlhf_lab.run.evaluation import auroc, reward_sample
+from rlhf_lab.run.launch import launch
 from tests.helpers import finish, make_loop, quick, read_result, read_rows, toy, train
 
 KEYS = """format status error reward_model algo env noise_model seed device steps seconds score
@@ -44,6 +48,28 @@ def test_a_reward_without_labels_ignores_noise_settings_and_says_so(tmp_path, ca
     result = train(tmp_path, *toy(), "reward_model=constant", "noise_model.rate=0.4")
     assert "uses no labels, so it ignores" in capsys.readouterr().out
     assert result.noise_model is result.labels is result.reward_correlation is None
+
+
+@pytest.mark.parametrize(
+    ("task", "idle", "active"),
+    [
+        ("Aim", "algo.entropy_weight=1", "algo.policy.std=0.5"),
+        ("Pick", "algo.policy.std=0.5", "algo.entropy_weight=1"),
+        ("Aim", "reward_model.warm_start_updates=9", "labels.wait_steps=9"),
+    ],
+)
+def test_a_setting_with_no_effect_is_named(task, idle, active, tmp_path, capsys):
+    train(tmp_path, *toy(task), "steps=28", idle, active)
+    warnings = [line for line in capsys.readouterr().out.splitlines() if "no effect" in line]
+    assert [line.split()[1] for line in warnings] == [idle.split("=")[0]]
+
+
+def test_a_signal_during_a_runs_last_moments_still_stops_its_sweep(tmp_path, monkeypatch):
+    monkeypatch.setenv("TOY_FAULT", "SIGTERM")
+    request = compose_request([*quick(*toy("Faulty"), "steps=180"), f"hydra.run.dir={tmp_path}"])
+    with pytest.raises(KeyboardInterrupt):
+        launch(replace(request, sweep="mine"))
+    assert read_result(tmp_path)["status"] == "finished"
 
 
 @pytest.mark.parametrize(("task", "warnings"), [("Survive", 1), ("Pick", 0)])

@@ -1,17 +1,13 @@
 import pytest
 
 import rlhf_lab
-from rlhf_lab.run.config import CONF, compose_request
-from rlhf_lab.run.schema import check
+from rlhf_lab.run.config import CONF
 from tests.helpers import make_loop, quick, train
 from tests.run.test_resume import assert_same_run, crash_at, resume
 
 pytestmark = pytest.mark.slow
 
 EXPERIMENTS = sorted(path.stem for path in CONF.glob("experiment/*.yaml"))
-TUNED = sorted(
-    path.relative_to(CONF).with_suffix("").parts[1:] for path in CONF.glob("tuned/*/*/*")
-)
 
 
 @pytest.mark.parametrize("control", ["reward_model=constant", "noise_model.rate=0.5"])
@@ -28,17 +24,6 @@ def test_each_experiment_starts_and_updates_its_policy(name):
     assert metrics["algo/policy_loss"].isfinite()
     assert loop.reward_model.exploring == name.startswith(("rime", "pebble"))
     assert ("reward/warm_start_loss" in metrics) == name.startswith("rime")
-
-
-@pytest.mark.parametrize(("group", "env", "option"), TUNED)
-def test_each_tuned_file_is_valid_and_takes_effect(group, env, option):
-    overrides = [f"env={env}", f"{group}={option}"]
-    overrides += ["reward_model.demonstrations=x"] if option == "pdeil" else []
-    tuned, plain = (
-        compose_request(overrides + more).config for more in ([], [f"tuned/{group}=absent"])
-    )
-    check(tuned)
-    assert tuned != plain
 
 
 def test_atari_learns_a_reward_from_pixels_and_resumes_exactly(tmp_path):

@@ -25,5 +25,5 @@ reward_model:
   lr: 3e-4
   weight_decay: 0.0
   max_passes: 50
-  explore_steps: 10000  # the first 1,000 are random
+  explore_steps: 10000  # the first 1,000 are random, and a warm start waits for them
   warm_start_batch_size: ${algo.batch_size}

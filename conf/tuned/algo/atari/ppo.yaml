@@ -10,5 +10,4 @@ algo:
   batch_size: 128
   lr: 6e-4
   entropy_weight: 0.01
-  scale_rewards: false
 eval: {episodes: 30, interim_episodes: 3, greedy: false}

@@ -1,2 +1,2 @@
 # @package _global_
-defaults: [bradley_terry]
+defaults: [atari/bradley_terry]

@@ -1,3 +1,3 @@
 # @package _global_
-defaults: [bradley_terry, _self_]
+defaults: [atari/bradley_terry, _self_]
 reward_model: {unlabelled_batch_size: 16}
