@@ -14,8 +14,7 @@ from statistics import median
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
-EXPERTS = Path(os.environ.get("RLHF_LAB_DATA", "data")).resolve() / "imitation_rollouts"
-PDEIL = f"algo=ppo reward_model=pdeil reward_model.demonstrations={EXPERTS}"
+PDEIL = "algo=ppo reward_model=pdeil reward_model.demonstrations=imitation_rollouts"
 
 # Each case's overrides, and how many seeds it runs from 1 up. Tuning used 0, and 100 and above.
 CASES = {

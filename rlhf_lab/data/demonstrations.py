@@ -16,6 +16,7 @@ from rlhf_lab.core.files import atomic_write
 from rlhf_lab.core.imports import missing_extra, require
 from rlhf_lab.core.records import Episode
 from rlhf_lab.core.spec import Spec
+from rlhf_lab.data.public import fetch, is_public
 
 log = logging.getLogger(__name__)
 
@@ -47,8 +48,10 @@ def write_demonstrations(path: Path, episodes: list[Episode]) -> None:
 
 
 def read_demonstrations(source: str, spec: Spec) -> Demonstrations:
-    """`source` is a file, a Minari data set's folder, or the id of one that is installed."""
+    """`source` is a file, a public file's name, or a Minari data set's folder or id."""
     path = Path(source).expanduser()
+    if is_public(source) and not path.exists():
+        path = fetch(source)
     try:
         obs, actions = _read_npz(path) if path.is_file() else _read_minari(path, source)
         return _checked(obs, actions, spec)

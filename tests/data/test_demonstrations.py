@@ -88,7 +88,7 @@ def test_the_imitation_librarys_real_file():
     path = Path(os.environ.get("RLHF_LAB_DATA", ""), "imitation_rollouts/pendulum_0/final.npz")
     if not path.is_file():
         pytest.skip("RLHF_LAB_DATA has no imitation_rollouts")
-    shown = read_demonstrations(str(path), BOX)
+    shown = read_demonstrations("imitation_rollouts/pendulum_0/final.npz", BOX)
     angle = np.arctan2(shown.obs[:, 1], shown.obs[:, 0])
     cost = angle**2 + 0.1 * shown.obs[:, 2] ** 2 + 0.001 * shown.actions[:, 0] ** 2
     assert -cost == pytest.approx(np.load(path)["rews"], abs=1e-3)  # so the rows line up
