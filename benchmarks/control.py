@@ -23,7 +23,7 @@ CASES = {
     "main-coin": ("noise_model.rate=0.5", 5),
     "main-true": ("reward_model=env", 5),
     "main-bradley-terry": ("reward_model=bradley_terry", 5),
-    "ppo": ("algo=ppo", 5),
+    "ppo": ("algo=ppo", 10),
     "sac": ("algo=sac", 5),
     "reacher": ("env=reacher labels.budget=2000", 5),
     "reacher-published": ("env=reacher labels.budget=2000 reward_model.threshold_alpha=0.5", 5),

@@ -1,6 +1,8 @@
 """The command line."""
 
 import argparse
+import atexit
+import gc
 import os
 import shutil
 import sys
@@ -36,6 +38,9 @@ def main() -> None:
 def train() -> None:
     """`python train.py` and `rlhf-lab train`."""
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves errors to us
+    # PyTorch and W&B make a million lasting objects. Sweeping them again and again costs seconds.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     sys.argv[:] = plain(sys.argv)
     overrides = [at for at, word in enumerate(sys.argv) if word.startswith("resume=")]
     if overrides and not {"-m", "--multirun", "resume=null"} & set(sys.argv):

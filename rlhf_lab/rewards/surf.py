@@ -34,7 +34,7 @@ class Surf(Augmentation):
         net: RewardEnsemble,
         crop_share: BelowOne = 0.1,
         unlabelled_ratio: Count = 10,
-        unlabelled_batch_size: Count = 512,
+        unlabelled_batch_size: Count = 128,
         confidence: Probability = 0.99,
         unlabelled_weight: NonNegative = 1.0,
     ) -> None:

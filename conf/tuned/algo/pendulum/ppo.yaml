@@ -1,7 +1,8 @@
 # @package _global_
 steps: 128000
 algo:
-  policy: {activation: relu}
+  # A learned std shrinks until the policy stops practising the swing-up, and loses it.
+  policy: {activation: relu, std: 0.7, learn_std: false}
   copies: 32
   rollout: 50
   gamma: 0.95
