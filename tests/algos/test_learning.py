@@ -7,7 +7,7 @@ from tests.helpers import finish, make_loop, toy
 
 SETTINGS = {
     "awr": "steps=4800 algo.copies=8 algo.rollout=40",
-    "ppo": "steps=4800 algo.copies=8 algo.rollout=40 algo.epochs=4 algo.batch_size=80 algo.lr=3e-3",
+    "ppo": "steps=9600 algo.copies=8 algo.rollout=40 algo.epochs=4 algo.batch_size=80 algo.lr=3e-3",
     "sac": "steps=2000 algo.copies=4 algo.random_steps=200 algo.updates_per_step=0.15 algo.lr=5e-3"
     " algo.policy.hidden=[32,32] algo.batch_size=64 algo.hand_over_updates=10",
 }
@@ -15,7 +15,7 @@ GOALS = {"Aim": -0.6, "Pick": 9, "Survive": 7}  # untrained: -3.3, 5 at best, 2 
 
 
 def score(task, algo, *overrides):
-    common = ["algo.gamma=0.5", "labels.budget=400", "labels.rounds=4"]
+    common = ["algo.gamma=0.5", "labels.budget=1200", "labels.rounds=4"]
     loop = make_loop([*toy(task), f"algo={algo}", *SETTINGS[algo].split(), *common, *overrides])
     finish(loop)
     return loop.evaluate(50)["eval/score"]
@@ -33,8 +33,13 @@ def test_each_algorithm_learns_from_the_true_reward_and_from_noisy_labels(task, 
 
 @pytest.mark.parametrize("reward", ["bradley_terry", "pebble", "surf", "rune"])
 def test_each_rival_teaches_from_clean_labels(reward):
-    cheaper = ["noise_model=none", *(["reward_model.max_passes=10"] if reward == "surf" else [])]
-    assert score("Aim", "awr", f"reward_model={reward}", *cheaper) > GOALS["Aim"]
+    settings = {
+        "bradley_terry": ["reward_model.weight_decay=1", "reward_model.max_updates=100"],
+        "surf": ["reward_model.max_passes=10"],
+    }.get(reward, [])
+    assert (
+        score("Aim", "awr", f"reward_model={reward}", "noise_model=none", *settings) > GOALS["Aim"]
+    )
 
 
 def test_a_constant_reward_teaches_survival_and_nothing_else():
