@@ -3,8 +3,10 @@
 It is faster than dm_control, and carries its own MuJoCo: the metaworld package needs an old one.
 """
 
+import ctypes
 import difflib
 import re
+import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import closing
@@ -47,6 +49,16 @@ def _flat(obs: Any) -> Any:
     return np.concatenate([part.reshape(len(part), -1) for part in obs.values()], axis=1)
 
 
+def _load_egl() -> None:
+    """Unless the library is already loaded, envpool's renderer ends the process."""
+    try:
+        ctypes.CDLL("libEGL.so.1", ctypes.RTLD_GLOBAL)
+    except OSError as error:
+        raise LabError(
+            "Filming needs EGL. On Debian: apt install libegl1 libegl-mesa0 libgl1-mesa-dri"
+        ) from error
+
+
 class PoolEnv(Simulator):
     replayable = False
 
@@ -72,6 +84,8 @@ class PoolEnv(Simulator):
 
     def make(self, count: int, seed: int, render: bool = False) -> PoolCopies:
         options = self.kwargs | ({"render_mode": "rgb_array"} if render else {})
+        if render and sys.platform == "linux":
+            _load_egl()
         threads = min(count, torch.get_num_threads())
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*precision lowered")

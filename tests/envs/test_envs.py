@@ -1,3 +1,6 @@
+import ctypes
+import sys
+
 import gymnasium
 import numpy as np
 import pytest
@@ -87,6 +90,15 @@ def test_pooled_tasks_reset_without_a_lost_step_and_do_not_claim_to_replay(suite
     assert np.isnan(outcomes[0].success).all() == (suite == "dmc")
     env.load_state_dict(env.state_dict())
     assert not env.restored
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux renders through EGL")
+def test_filming_a_pooled_task_without_egl_says_what_to_install(monkeypatch):
+    env = PoolEnv(Stream(0), "dmc", "cartpole-swingup")
+    load = ctypes.CDLL
+    monkeypatch.setattr(ctypes, "CDLL", lambda name, mode: load(f"absent-{name}"))
+    with pytest.raises(LabError, match="libegl1"):
+        env.film(None, 0)
 
 
 def test_a_mistyped_task_gets_the_nearest_names():
