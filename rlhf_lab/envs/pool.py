@@ -49,14 +49,14 @@ def _flat(obs: Any) -> Any:
     return np.concatenate([part.reshape(len(part), -1) for part in obs.values()], axis=1)
 
 
-def _load_egl() -> None:
-    """Unless the library is already loaded, envpool's renderer ends the process."""
+def _prepare_rendering() -> bool:
+    """On Linux, envpool's renderer ends the process unless EGL was loaded before envpool was."""
     try:
-        ctypes.CDLL("libEGL.so.1", ctypes.RTLD_GLOBAL)
-    except OSError as error:
-        raise LabError(
-            "Filming needs EGL. On Debian: apt install libegl1 libegl-mesa0 libgl1-mesa-dri"
-        ) from error
+        if sys.platform == "linux":
+            ctypes.CDLL("libEGL.so.1", ctypes.RTLD_GLOBAL)
+    except OSError:
+        return False
+    return True
 
 
 class PoolEnv(Simulator):
@@ -71,6 +71,7 @@ class PoolEnv(Simulator):
         episode_steps: Count | None = None,
         kwargs: dict[str, Any] | None = None,
     ) -> None:
+        self.can_render = _prepare_rendering()
         self.envpool = require("envpool", suite)
         self.task = self._find(suite, id)
         self.kwargs = (kwargs or {}) | (
@@ -84,8 +85,10 @@ class PoolEnv(Simulator):
 
     def make(self, count: int, seed: int, render: bool = False) -> PoolCopies:
         options = self.kwargs | ({"render_mode": "rgb_array"} if render else {})
-        if render and sys.platform == "linux":
-            _load_egl()
+        if render and not self.can_render:
+            raise LabError(
+                "Filming needs EGL. On Debian: apt install libegl1 libegl-mesa0 libgl1-mesa-dri"
+            )
         threads = min(count, torch.get_num_threads())
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*precision lowered")

@@ -1,5 +1,6 @@
 import ctypes
 import sys
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -94,9 +95,9 @@ def test_pooled_tasks_reset_without_a_lost_step_and_do_not_claim_to_replay(suite
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux renders through EGL")
 def test_filming_a_pooled_task_without_egl_says_what_to_install(monkeypatch):
+    absent = SimpleNamespace(CDLL=lambda name, _: ctypes.CDLL(f"absent-{name}"), RTLD_GLOBAL=0)
+    monkeypatch.setattr("rlhf_lab.envs.pool.ctypes", absent)
     env = PoolEnv(Stream(0), "dmc", "cartpole-swingup")
-    load = ctypes.CDLL
-    monkeypatch.setattr(ctypes, "CDLL", lambda name, mode: load(f"absent-{name}"))
     with pytest.raises(LabError, match="libegl1"):
         env.film(None, 0)
 
