@@ -17,10 +17,11 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
 from rlhf_lab.core.parts import Actor
+from rlhf_lab.core.records import summarise
 from rlhf_lab.core.rng import CPU, Stream
 from rlhf_lab.run.build import Builder
 from rlhf_lab.run.config import Config, compose_request
-from rlhf_lab.run.evaluation import actor, episode_seed, summarise
+from rlhf_lab.run.evaluation import actor, episode_seed
 from rlhf_lab.run.loop import Loop
 from rlhf_lab.run.schema import check
 

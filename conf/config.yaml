@@ -1,10 +1,11 @@
 defaults:
   - _self_
-  - annotator: scripted
   - noise_model: flip
-  - env: pendulum
+  - annotator: scripted
   - algo: awr
   - reward_model: rime
+  - env: pendulum  # last, so that a task on text can change the defaults above
+  - optional tuned/annotator: ${annotator}/${reward_model}
   # Settings that suit one environment. The command line wins over them.
   - optional tuned/algo: ${env}/${algo}
   - optional tuned/reward_model: ${env}/${reward_model}
@@ -17,6 +18,7 @@ threads: 1  # PyTorch's CPU threads; small networks gain nothing from more. null
 steps: 64000  # environment steps, over all copies
 resume: null  # the folder of a run to continue
 checkpoint_seconds: null  # time between checkpoints; null: as often as costs under 5% of the run
+reward_network: rlhf_lab.nets.ensemble.RewardEnsemble  # a learned reward's; tasks on text name theirs
 
 noise_model:
   _target_: rlhf_lab.labels.noise.Chain  # applies whichever noise models are chosen
@@ -33,10 +35,11 @@ labels:
   history: 1000000  # pairs are drawn from this many of the latest steps
 
 eval:
-  episodes: 100  # behind the first and the final score
+  episodes: 100  # behind the first and the final score; null: all of a test set
   times: 5  # evaluations along the way
   interim_episodes: 10  # behind each of those
   greedy: true  # false: sample actions
+  labels: null  # the most on which the model's view of the noise is measured; null: all
 
 wandb:
   mode: auto  # auto (online if logged in, else offline), online, offline or disabled

@@ -28,11 +28,15 @@ def main() -> None:
         train()
         return
     arguments = vars(_parser().parse_args())
-    del arguments["command"]
     with _short_errors():
-        from rlhf_lab.run.rescore import rescore
+        if arguments.pop("command") == "chat":
+            from rlhf_lab.run.chat import chat
 
-        print(rescore(**arguments))
+            print(chat(**arguments))
+        else:
+            from rlhf_lab.run.rescore import rescore
+
+            print(rescore(**arguments))
 
 
 def train() -> None:
@@ -99,6 +103,19 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument(
         "--record", type=Path, metavar="FILE", help="save the episodes as demonstrations: .npz"
     )
+    command = commands.add_parser("chat", help="talk with a dialogue policy")
+    command.add_argument("run", type=Path, help="the run's folder")
+    command.add_argument(
+        "--self-play", type=_count, metavar="N", help="write N conversations with itself instead"
+    )
+    command.add_argument("--lines", type=_count, default=10, help="in each of those; default: 10")
+    command.add_argument("--out", type=Path, metavar="FILE", help="default: RUN/self_play.csv")
+    command.add_argument("--beams", type=_count, help="search with so many; default: sample")
+    command.add_argument(
+        "--select", choices=["priority", "length"], help="among the beams; default: priority"
+    )
+    command.add_argument("--seed", type=int, default=0, help="default: 0")
+    command.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
     return parser
 
 

@@ -6,12 +6,26 @@ from hypothesis import settings
 
 # Tests reach no server, and child processes inherit this.
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", SDL_VIDEODRIVER="dummy")
-for name in "WANDB_API_KEY", "WANDB_IDENTITY_TOKEN_FILE":
+os.environ["no_proxy"] = ",".join(filter(None, [os.environ.get("no_proxy"), "127.0.0.1"]))
+for name in "WANDB_API_KEY", "WANDB_IDENTITY_TOKEN_FILE", "OPENAI_API_KEY":
     os.environ.pop(name, None)
 
 torch.set_num_threads(1)
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ["RLHF_LAB_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """A folder of tiny models and data: see `tests/tiny.py`."""
+    from tests.tiny import build
+
+    return build(tmp_path_factory.mktemp("tiny"))
 
 
 def pytest_runtest_setup(item):

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import torch
 
 import rlhf_lab
@@ -39,6 +40,8 @@ def quick(*overrides):
     """These overrides, after others that make the run tiny."""
     given = dict(override.split("=", 1) for override in overrides)
     chosen = QUICK | QUICK_PARTS.get(given.get("algo", "awr"), {}) | given
+    if "encoder.name" in given:  # tasks on text bring their own sizes
+        chosen = {"wandb.mode": "disabled", "device": "cpu"} | given
     return [f"{key}={value}" for key, value in chosen.items()]
 
 
@@ -48,7 +51,9 @@ def train(folder, *overrides):
 
 def make_loop(overrides, device=CPU):
     config = compose_request(overrides).config
-    return Loop(Builder(config, device), check(config))
+    loop = Loop(Builder(config, device), check(config))
+    loop.env.pretrain(loop.algo.policy, lambda: None)
+    return loop
 
 
 def finish(loop):
@@ -59,18 +64,25 @@ def finish(loop):
     return history
 
 
-def command(*words, cwd=ROOT, **variables):
+def command(*words, cwd=ROOT, typed="", **variables):
     """Run `rlhf-lab` in a process of its own."""
     program = Path(sys.executable).with_name("rlhf-lab")
     return subprocess.run(
         [program, *map(str, words)],
         cwd=cwd,
         env=os.environ | variables,
-        stdin=subprocess.DEVNULL,
+        input=typed,
         capture_output=True,
         text=True,
         timeout=600,
     )
+
+
+def public_data(name):
+    """Skips the test unless this public file or data set is at hand."""
+    if not (Path(os.environ.get("RLHF_LAB_DATA", "/nonexistent")) / name).exists():
+        pytest.skip(f"{name} is not in RLHF_LAB_DATA")
+    return name
 
 
 def read_result(folder):
@@ -110,4 +122,5 @@ def labels_of(second, items=None, dtype=torch.float32):
     count = len(second)
     items = pairs_of(torch.zeros(count, 2, 1)) if items is None else items
     target = torch.stack([1 - second, second], -1)[:, None]
-    return Labels(items, target, torch.ones(count, 1).bool(), torch.zeros(count).long())
+    nobody = torch.zeros(count).long()
+    return Labels(items, target, torch.ones(count, 1).bool(), nobody, nobody.bool())

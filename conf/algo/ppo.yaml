@@ -21,8 +21,9 @@ decay_lr: true  # linearly to 0 over the run
 decay_clip: false  # likewise
 value_weight: 0.5  # of the critic's loss
 entropy_weight: 0.0  # the bonus for entropy
+kl_weight: 0.0  # for text: the penalty on each nat from the starting policy, in standard rewards
 max_grad_norm: 0.5  # null: no clipping
 scale_rewards: true  # bring rewards to a standard scale, unless they are already signs
-critic_hidden: ${.policy.hidden}  # the critic's layer widths; null: share the policy's encoder
-critic_activation: ${.policy.activation}  # its activation
-critic_normalise: ${.policy.normalise}  # whether it standardises observations
+critic_hidden: ${oc.select:.policy.hidden,null}  # the critic's layer widths; null: share the policy's encoder
+critic_activation: ${oc.select:.policy.activation,relu}  # its activation
+critic_normalise: ${oc.select:.policy.normalise,false}  # whether it standardises observations

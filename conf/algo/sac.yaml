@@ -12,7 +12,7 @@ buffer_steps: 1000000  # how many of the latest steps are learned from
 gamma: 0.99  # the discount
 batch_size: 256  # steps in an update
 lr: 1e-3  # of policy and critics
-critic_hidden: ${.policy.hidden}  # the critics' layer widths
+critic_hidden: ${oc.select:.policy.hidden,[256]}  # the critics' layer widths
 tau: 0.005  # how far the target critics move towards the critics
 target_every: 1  # updates between those moves
 temperature: 0.1  # the weight of entropy at first

@@ -1,2 +1,3 @@
 # Prefers the segment with the higher true return, then errs as noise_model says.
 _target_: rlhf_lab.annotators.scripted.ScriptedAnnotator
+vetted: 0  # how many of the first answers are checked, and so are right and known to be

@@ -1,7 +1,7 @@
 # Believes every label, and relies on strong regularisation. The other learned rewards build on it.
 _target_: rlhf_lab.rewards.learned.LearnedReward
 net:
-  _target_: rlhf_lab.nets.ensemble.RewardEnsemble
+  _target_: ${reward_network}
   members: 3  # networks in the ensemble
   hidden: [32, 32]  # layer widths
   tanh_output: false  # bound each reward to (-1, 1), as the papers do
@@ -19,6 +19,7 @@ max_passes: 30  # over all labels, in a round
 min_passes: 1  # before a round may stop early
 max_updates: 30  # in a round; null: no limit
 stop_accuracy: 1.0  # a round stops once its training accuracy is above this
+max_grad_norm: null  # null: no clipping
 label_margin: 0.0  # train towards (1 - margin, margin) instead of (1, 0)
 
 explore: ${.warm_start}  # serve state entropy as the reward before the first labels

@@ -1,11 +1,14 @@
 """Advantage-weighted regression (Peng, Kumar, Zhang and Levine, 2019; arXiv:1910.00177)."""
 
+from typing import ClassVar
+
 from torch import Tensor
 from torch.nn import functional
 
+from rlhf_lab.algos.anchor import KL_NEEDS, distance_from_start
 from rlhf_lab.algos.critic import Critic, RewardScaler
 from rlhf_lab.core.clock import Clock
-from rlhf_lab.core.parts import Algo, Policy, RewardModel
+from rlhf_lab.core.parts import Algo, Needs, Policy, RewardModel
 from rlhf_lab.core.records import Metrics, Steps
 from rlhf_lab.core.replay import Replay
 from rlhf_lab.core.returns import advantage_weights, standardise
@@ -25,6 +28,9 @@ from rlhf_lab.nets.optimiser import Optimiser
 
 
 class AWR(Algo):
+    """A critic is fitted before the policy or, if it shares the policy's encoder, with it."""
+
+    needs_with: ClassVar[dict[str, Needs]] = KL_NEEDS
     saved = ("critic", "policy_optimiser", "critic_optimiser")
 
     def __init__(
@@ -46,35 +52,51 @@ class AWR(Algo):
         policy_updates: Count = 25,
         critic_lr: Positive = 3e-3,
         critic_updates: Count = 25,
-        critic_hidden: Widths = (64, 64),
+        critic_hidden: Widths | None = (64, 64),
         critic_activation: Activation = "relu",
+        value_weight: Positive = 0.5,
+        standardise: bool = True,
+        advantage_clip: Positive | None = None,
+        kl_weight: NonNegative = 0.0,
     ) -> None:
         super().__init__(policy, rng, copies, rollout)
         self.history *= buffer_iterations
         self.gamma, self.lam = gamma, lam
         self.temperature, self.max_weight = temperature, max_weight
         self.entropy_weight, self.bound_weight = entropy_weight, bound_weight
-        self.batch_size = batch_size
+        self.batch_size, self.value_weight, self.kl_weight = batch_size, value_weight, kl_weight
+        self.standardise, self.advantage_clip = standardise, advantage_clip
+        self.shared = critic_hidden is None
+        self.idle_settings += ("critic_lr", "critic_updates") if self.shared else ("value_weight",)
         self.policy_updates, self.critic_updates = policy_updates, critic_updates
         with rng.initialising():
             critic = Critic(spec, policy, critic_hidden, critic_activation, normalise=True)
         self.critic = critic.to(rng.device)
         self.scale = RewardScaler(gamma, memory=0.0).to(rng.device)
-        self.policy_optimiser = Optimiser(policy.parameters(), lr)
+        head = list(self.critic.parameters()) if self.shared else []
+        self.policy_optimiser = Optimiser([*policy.parameters(), *head], lr)
         self.critic_optimiser = Optimiser(self.critic.parameters(), critic_lr)
 
     def update(self, replay: Replay, reward: RewardModel, clock: Clock) -> Metrics:
         steps = replay.latest(self.history)
         observe(steps.obs[-self.rollout :].flatten(0, 1), self.policy, self.critic)
         self.policy.anneal(clock.progress)
-        rewards = self.scale(reward(steps), steps.terminated)
+        rewards = self.scale(reward(steps), steps.terminated) if self.standardise else reward(steps)
+        kl, metrics = distance_from_start(self.policy, steps)
+        rewards = rewards - self.kl_weight * (1 - self.gamma) * kl
 
-        returns, _ = self.critic.estimate(steps, rewards, self.gamma, self.lam)
-        metrics = self._fit_critic(steps.obs.flatten(0, 1), returns)
+        returns, advantage = self.critic.estimate(steps, rewards, self.gamma, self.lam)
+        if not self.shared:
+            metrics |= self._fit_critic(steps.obs.flatten(0, 1), returns)
+            _, advantage = self.critic.estimate(steps, rewards, self.gamma, self.lam)
+        return metrics | self._fit_policy(steps.flatten(), self.weights(advantage), returns)
 
-        _, advantage = self.critic.estimate(steps, rewards, self.gamma, self.lam)
-        weights = advantage_weights(standardise(advantage, 1e-5), self.temperature, self.max_weight)
-        return metrics | self._fit_policy(steps.flatten(), weights)
+    def weights(self, advantage: Tensor) -> Tensor:
+        if self.standardise:
+            advantage = standardise(advantage, 1e-5)
+        if self.advantage_clip is not None:
+            advantage = advantage.clamp(-self.advantage_clip, self.advantage_clip)
+        return advantage_weights(advantage, self.temperature, self.max_weight)
 
     def hand_over(self, replay: Replay, reward: RewardModel) -> None:
         if reward.reset_critic:
@@ -86,14 +108,20 @@ class AWR(Algo):
             self.critic_optimiser.minimise(loss)
         return {"algo/critic_loss": loss.detach()}
 
-    def _fit_policy(self, steps: Steps, weights: Tensor) -> Metrics:
+    def _fit_policy(self, steps: Steps, weights: Tensor, returns: Tensor) -> Metrics:
+        metrics: Metrics = {}
         for batch in self.rng.integers(len(steps), self.policy_updates, self.batch_size):
             scores = self.policy.score(steps.obs[batch], steps.action[batch])
             gain = weights[batch, None] * scores.logp + self.entropy_weight * scores.entropy
             loss = (self.bound_weight * scores.penalty - scores.total(gain)).mean()
+            metrics["algo/policy_loss"] = loss.detach()
+            if self.shared:
+                value = self.critic(steps.obs[batch], scores.features)
+                critic_loss = functional.mse_loss(value, returns[batch])
+                metrics["algo/critic_loss"] = critic_loss.detach()
+                loss = loss + self.value_weight * critic_loss
             self.policy_optimiser.minimise(loss)
-        return {
-            "algo/policy_loss": loss.detach(),
+        return metrics | {
             "algo/entropy": scores.total(scores.entropy.detach()).mean(),
             "algo/mean_weight": weights.mean(),
         }

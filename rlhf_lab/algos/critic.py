@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.parts import Policy
 from rlhf_lab.core.records import Steps
 from rlhf_lab.core.returns import centre_rewards, lambda_returns
@@ -25,8 +26,15 @@ class Critic(nn.Module):
         normalise: bool,
     ) -> None:
         super().__init__()
+        if hidden and spec.text:
+            raise LabError(
+                "On text the critic shares the policy's encoder: unset algo.critic_hidden."
+            )
         self.encoder = Encoder(spec, hidden, activation, normalise) if hidden else None
-        self.head = linear_head(hidden[-1] if hidden else policy.feature_size, 1, gain=1.0)
+        # A pretrained policy learns too slowly for a shared head to outgrow a random start.
+        self.head = linear_head(
+            hidden[-1] if hidden else policy.feature_size, 1, float(not spec.text)
+        )
         self.policy_features = policy.features
         self.batch_limit = batch_limit(spec.obs_shape)
 
@@ -45,8 +53,9 @@ class Critic(nn.Module):
         value = self._values(steps.obs.flatten(0, 1)).view_as(reward)
         next_value = value.roll(-1, 0)
         bootstrapped = steps.truncated.clone()  # elsewhere the next row already has the value
-        bootstrapped[-1] = True
-        next_value[bootstrapped] = self._values(steps.next_obs[bootstrapped])
+        bootstrapped[-1] = ~steps.terminated[-1]
+        if len(last := steps.next_obs[bootstrapped]):
+            next_value[bootstrapped] = self._values(last)
         returns = lambda_returns(reward, next_value, steps.terminated, steps.truncated, gamma, lam)
         return returns.flatten(), (returns - value).flatten()
 

@@ -1,11 +1,14 @@
 """Proximal policy optimisation (Schulman et al., 2017; arXiv:1707.06347)."""
 
+from typing import ClassVar
+
 from torch import Tensor
 from torch.nn import functional
 
+from rlhf_lab.algos.anchor import KL_NEEDS, distance_from_start
 from rlhf_lab.algos.critic import Critic, RewardScaler
 from rlhf_lab.core.clock import Clock
-from rlhf_lab.core.parts import Algo, Policy, RewardModel
+from rlhf_lab.core.parts import Algo, Needs, Policy, RewardModel
 from rlhf_lab.core.records import Metrics, Steps
 from rlhf_lab.core.replay import Replay
 from rlhf_lab.core.returns import clipped_surrogate, standardise
@@ -25,6 +28,7 @@ from rlhf_lab.nets.optimiser import Optimiser
 
 
 class PPO(Algo):
+    needs_with: ClassVar[dict[str, Needs]] = KL_NEEDS
     saved = ("critic", "scale", "optimiser")
 
     def __init__(
@@ -50,9 +54,10 @@ class PPO(Algo):
         critic_hidden: Widths | None = (64, 64),
         critic_activation: Activation = "tanh",
         critic_normalise: bool = True,
+        kl_weight: NonNegative = 0.0,
     ) -> None:
         super().__init__(policy, rng, copies, rollout)
-        self.gamma, self.lam = gamma, lam
+        self.gamma, self.lam, self.kl_weight = gamma, lam, kl_weight
         self.epochs, self.batch_size = epochs, batch_size
         self.lr, self.clip, self.decay_lr, self.decay_clip = lr, clip, decay_lr, decay_clip
         self.value_weight, self.entropy_weight = value_weight, entropy_weight
@@ -69,6 +74,8 @@ class PPO(Algo):
         rewards = reward(steps)
         if self.scale_rewards and not reward.unit_scale:
             rewards = self.scale(rewards, steps.terminated)
+        kl, metrics = distance_from_start(self.policy, steps)
+        rewards = rewards - self.kl_weight * (1 - self.gamma) * kl
         returns, advantage = self.critic.estimate(steps, rewards, self.gamma, self.lam)
 
         steps, left = steps.flatten(), 1 - clock.progress
@@ -82,7 +89,7 @@ class PPO(Algo):
         observe(steps.obs, self.policy, self.critic)
         self.policy.anneal(clock.progress)
         gain, critic_loss, entropy, log_ratio = (part.detach() for part in parts)
-        return {
+        return metrics | {
             "algo/policy_loss": -gain.mean(),
             "algo/critic_loss": critic_loss,
             "algo/entropy": entropy.mean(),

@@ -1,39 +1,61 @@
 """A simulated annotator."""
 
+from dataclasses import replace
+from typing import ClassVar
+
 import torch
+from torch import Tensor
 
 from rlhf_lab.core.ledger import Ledger
-from rlhf_lab.core.parts import Annotator
+from rlhf_lab.core.parts import Annotator, Needs
 from rlhf_lab.core.records import Labels, Segments
+from rlhf_lab.core.settings import Natural
 from rlhf_lab.core.spec import Spec
 from rlhf_lab.labels.noise import Noise, Truth, prefer_higher
 
 
 class ScriptedAnnotator(Annotator):
-    """Prefers the higher true return, and then errs as its noise model says."""
+    """Prefers the higher true return, and then errs as its noise model says.
 
-    saved = ("noise_model",)
+    Its first `vetted` answers are checked: they are corrected, and what they were is counted.
+    """
 
-    def __init__(self, spec: Spec, ledger: Ledger, noise_model: Noise) -> None:
+    needs: ClassVar[Needs] = {"episodes": "Its labels come from files: use annotator=file."}
+    saved = ("noise_model", "to_vet", "counts")
+
+    def __init__(self, spec: Spec, ledger: Ledger, noise_model: Noise, vetted: Natural = 0) -> None:
         self.ledger, self.noise_model = ledger, noise_model
         self.segment_share = spec.segment_steps / spec.episode_steps
         self.answers: list[Labels] = []
+        self.to_vet = vetted
+        self.counts = torch.zeros(2, 2, device=ledger.rewards.device) if vetted else None
 
     def ask(self, items: Segments) -> None:
         rewards = self.ledger.segment_rewards(items)
         typical = self.ledger.recent_return() * self.segment_share
         truth = self.noise_model.perceive(Truth(rewards, rewards.sum(-1), typical))
-        answered = torch.ones_like(items.mask[:, :1, 0])
-        labels = Labels(
-            items, prefer_higher(truth.scores), answered, torch.zeros_like(items.id[:, 0])
-        )
+        answered, nobody = torch.ones_like(items.mask[:, :1, 0]), torch.zeros_like(items.id[:, 0])
+        labels = Labels(items, prefer_higher(truth.scores), answered, nobody, nobody.bool())
         labels = self.noise_model(labels, truth)
 
-        wrong = labels.decided & ((labels.target * prefer_higher(truth.returns)).sum(-1) == 0)
         kept = labels.mask.any(-1)
         if kept.any():
-            self.ledger.record_labels(wrong[kept])
-            self.answers.append(labels[kept])
+            right = prefer_higher(truth.returns)[kept]
+            labels = self._vet(labels[kept], right) if self.to_vet else labels[kept]
+            self.ledger.record_labels(labels.decided & ((labels.target * right).sum(-1) == 0))
+            self.answers.append(labels)
 
     def collect(self) -> Labels | None:
         return self.answers.pop(0) if self.answers else None
+
+    def confusions(self, full: bool = False) -> Tensor | None:
+        return self.counts
+
+    def _vet(self, labels: Labels, right: Tensor) -> Labels:
+        assert self.counts is not None
+        vetted = torch.arange(len(labels), device=right.device) < self.to_vet
+        self.to_vet = max(0, self.to_vet - len(labels))
+        counted = vetted[:, None] & labels.decided & (right.amax(-1) == 1)
+        self.counts = self.counts + right[counted].T @ labels.target[counted]
+        target = torch.where(vetted[:, None, None], right, labels.target)
+        return replace(labels, target=target, vetted=vetted)

@@ -17,7 +17,7 @@ RECENT_EPISODES = 10
 class Ledger(Stateful):
     """True rewards by step id, and which labels are wrong.
 
-    Only the scripted annotator, the run's measurements and `reward_model=env` read it.
+    Only the scripted annotator, the run's measurements and `rewards/fixed.py` read it.
     """
 
     saved = ("rewards", "verdicts", "running", "recent")
@@ -33,9 +33,12 @@ class Ledger(Stateful):
         self.rewards.capacity = rows
         self.running = [[0.0, 0.0] for _ in range(copies)]
 
-    def record_steps(self, reward: np.ndarray, ended: np.ndarray) -> None:
-        """Both [time, copy]."""
-        self.rewards.append({"reward": torch.from_numpy(reward).float()})
+    def record_steps(
+        self, reward: np.ndarray, ended: np.ndarray, components: np.ndarray | None = None
+    ) -> None:
+        """Each [time, copy, ...]."""
+        columns = {"reward": reward} | ({} if components is None else {"components": components})
+        self.rewards.append({name: torch.from_numpy(x).float() for name, x in columns.items()})
         running = np.array(self.running)
         for rewards, ends in zip(reward, ended, strict=True):
             running[:, 0] += rewards
@@ -52,9 +55,9 @@ class Ledger(Stateful):
     def cut(self) -> None:
         self.open(len(self.running), self.rewards.capacity)
 
-    def reward(self, ids: Tensor) -> Tensor:
+    def reward(self, ids: Tensor, column: str = "reward") -> Tensor:
         copies = len(self.running)
-        return self.rewards.read("reward", ids // copies, ids % copies)
+        return self.rewards.read(column, ids // copies, ids % copies)
 
     def step_ids(self, segments: Segments) -> Tensor:
         """[..., step]; padding repeats the id of the last step."""

@@ -1,25 +1,31 @@
 """What each kind of part must do. The loop knows nothing else about them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 from torch import Tensor, nn
 
 from rlhf_lab.core.clock import Clock
-from rlhf_lab.core.records import Episode, Labels, Metrics, Outcome, Scores, Segments, Steps
+from rlhf_lab.core.errors import LabError
+from rlhf_lab.core.records import Corpus, Episode, Labels, Metrics, Outcome, Scores, Segments, Steps
 from rlhf_lab.core.replay import Replay
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.spec import Spec
-from rlhf_lab.core.state import Stateful
+from rlhf_lab.core.state import State, Stateful
 
 Actor = Callable[[np.ndarray], np.ndarray]  # a batch of observations to a batch of actions
+Needs = dict[str, str]
+EPISODES = {"episodes": "It has labelled texts: use algo=greedy, with a reward_model such as rime."}
 
 
 class Part(Stateful, ABC):
     # Traits that the environment must have (see `Spec.traits`), each with advice if it does not.
-    needs: ClassVar[dict[str, str]] = {}
+    needs: ClassVar[Needs] = {}
+    # More of them, each only where the named setting is on.
+    needs_with: ClassVar[dict[str, Needs]] = {}
     # Arguments that have no effect, given the others. A user who sets one is told so.
     idle_settings: tuple[str, ...] = ()
 
@@ -32,6 +38,7 @@ class Env(Part):
     restored = True  # False if loading a state had to start new episodes
     score_name = "return"
     frames_per_second: float = 30
+    samples: Sequence[dict[str, str | float]] = ()  # what the latest evaluation said, for reading
 
     @abstractmethod
     def start(self, copies: int) -> None: ...
@@ -40,12 +47,32 @@ class Env(Part):
     def step(self, action: np.ndarray) -> Outcome: ...
 
     @abstractmethod
-    def play(self, act: Actor, episodes: int, seed: int, keep_steps: bool = False) -> list[Episode]:
-        """Whole episodes on copies of their own, which leaves training undisturbed."""
+    def evaluate(self, act: Actor, episodes: int | None, seed: int) -> dict[str, float]:
+        """`eval/score` and more, with training undisturbed. None: as many as suit the task."""
 
-    @abstractmethod
+    def pretrain(self, policy: "Policy", check: Callable[[], None]) -> Metrics:
+        """Called once, first of all, for `policy.start_from`. `check` raises if asked to stop."""
+        return {}
+
+    def metrics(self) -> Metrics:
+        """About the steps since the last call. They are logged, and never reach the learner."""
+        return {}
+
+    def validate(self, act: Actor) -> float | None:
+        """The score on a dev set, if the user has supplied one. It picks the weights to keep."""
+        return None
+
+    def corpus(self, simulated: bool) -> Corpus:
+        """The labels that came with the task. `simulated`: a noise model will corrupt them."""
+        raise NotImplementedError
+
+    def play(self, act: Actor, episodes: int, seed: int, keep_steps: bool = False) -> list[Episode]:
+        """Whole episodes on copies of their own."""
+        raise LabError("Only control tasks have episodes to record.")
+
     def film(self, act: Actor, seed: int) -> list[np.ndarray]:
         """Pictures of one episode, each [height, width, 3]."""
+        raise LabError("Only control tasks can be filmed.")
 
     def close(self) -> None:
         """Release whatever the copies hold."""
@@ -71,6 +98,24 @@ class Policy(nn.Module, ABC):
     def anneal(self, progress: float) -> None:
         """Follow a schedule, if the policy has one."""
 
+    def start_from(self, weights: State) -> None:
+        """Take the weights of a model that the environment has pre-trained."""
+
+    def starting_logp(self, obs: Tensor, action: Tensor) -> Tensor | None:
+        """Of a pretrained policy: `Scores.logp` as it was at first, and 0 for absent factors."""
+        return None
+
+    def worker_parameters(self) -> list[nn.Parameter]:
+        """Of a policy with a latent: those that turn it into the rest of the action."""
+        return list(self.parameters())
+
+    def export(self, folder: Path) -> None:
+        """Fill this empty folder, if there is a format in which other programs load the policy."""
+
+    def baselines(self, rng: Stream) -> dict[str, Callable[[Tensor], Tensor]]:
+        """Ways of acting that need no training, to report beside this policy."""
+        return {}
+
 
 class RewardNet(nn.Module, ABC):
     """The piece of a reward model that outlives its run: r(obs, action) for a flat batch."""
@@ -82,6 +127,7 @@ class RewardNet(nn.Module, ABC):
 class RewardModel(Part):
     """Rewards are computed whenever they are read, so none can go stale."""
 
+    needs: ClassVar[Needs] = EPISODES
     net: RewardNet | None = None
     unit_scale = False  # True if rewards are -1, 0 or 1, and so need no scaling
     history = 0  # how many steps it needs the replay to keep
@@ -93,6 +139,11 @@ class RewardModel(Part):
         assert self.net is not None
         flat = steps.flatten()
         return self.net(flat.obs, flat.action).view_as(steps.id)
+
+    def components(self, steps: Steps) -> tuple[Tensor, Tensor]:
+        """The rewards that it is made of, [..., C], and their weights."""
+        reward = self(steps)
+        return reward[..., None], reward.new_ones(1)
 
     def update(self, replay: Replay, clock: Clock) -> Metrics:
         """Called once an iteration: ask for labels and fit, when that is due."""
@@ -106,10 +157,15 @@ class RewardModel(Part):
         """The log-probability of each choice, [B, P, K], for a model that has labels."""
         raise NotImplementedError
 
+    def confusion(self) -> Tensor | None:
+        """The chance of each label given each true one, [K, K], for a model that assumes one."""
+        return None
+
 
 class Algo(Part):
     """Improves a policy. Each iteration, `copies` environments take `rollout` steps."""
 
+    needs: ClassVar[Needs] = EPISODES
     saved: ClassVar[tuple[str, ...]] = ("policy", "rng")
 
     def __init__(self, policy: Policy, rng: Stream, copies: int, rollout: int) -> None:
@@ -136,6 +192,13 @@ class Annotator(Part):
     @abstractmethod
     def ask(self, items: Segments) -> None: ...
 
+    def recall(self, limit: int | None) -> None:
+        """Get up to `limit` labels that were given before the run ready to be collected."""
+
     @abstractmethod
     def collect(self) -> Labels | None:
         """The answers that have come in since the last call."""
+
+    def confusions(self, full: bool = False) -> Tensor | None:
+        """Counts of [clean, noisy] answers to the vetted items, or to all that have both."""
+        return None

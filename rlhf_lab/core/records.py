@@ -1,5 +1,6 @@
 """The records that parts hand to each other."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -69,18 +70,31 @@ class Segments(Record):
 class Labels(Record):
     """Each item has P positions, and each position is a choice among K scores.
 
-    For a preference P = 1 and K = 2, and a tie is (1/2, 1/2).
+    For a preference P = 1 and K = 2, and a tie is (1/2, 1/2). A class label chooses among K
+    answers to one text, and tags do so for each of its P words.
     """
 
     items: Segments
     target: Tensor  # [B, P, K]
     mask: Tensor  # [B, P]; False where no answer was given
     annotator: Tensor  # [B]
+    vetted: Tensor  # [B]; declared clean by the user, which says nothing of the others
 
     @property
     def decided(self) -> Tensor:
         """[B, P]: answered, and not with a tie."""
         return self.mask & (self.target.amax(-1) == 1)
+
+
+@dataclass(frozen=True)
+class Corpus(Record):
+    """Texts that a data set has labelled. A label is a class's number, or -1 for none."""
+
+    obs: Tensor  # [B, bytes]
+    clean: Tensor  # [B, P]
+    noisy: Tensor  # [B, P]
+    vetted: Tensor  # [B]: the learner gets the clean label
+    pooled: Tensor  # [B]: the learner gets the noisy label
 
 
 @dataclass(frozen=True)
@@ -107,6 +121,7 @@ class Outcome:
     terminated: np.ndarray
     truncated: np.ndarray
     success: np.ndarray  # NaN where the task has no such notion
+    components: np.ndarray | None = None  # [copy, C], where the reward is a weighted sum
 
 
 @dataclass(frozen=True)
@@ -118,3 +133,11 @@ class Episode:
     terminated: bool
     obs: list[np.ndarray] = field(default_factory=list)
     actions: list[np.ndarray] = field(default_factory=list)
+
+
+def summarise(episodes: list[Episode]) -> dict[str, float]:
+    returns = [episode.true_return for episode in episodes]
+    summary = {"eval/score": float(np.mean(returns)), "eval/score_std": float(np.std(returns))}
+    if not all(math.isnan(episode.success) for episode in episodes):
+        summary["eval/success_rate"] = float(np.mean([e.success > 0 for e in episodes]))
+    return summary

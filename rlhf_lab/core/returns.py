@@ -26,6 +26,12 @@ def lambda_returns(
     return returns
 
 
+def discounted_returns(reward: Tensor, ended: Tensor, gamma: float) -> Tensor:
+    """G_t = r_t + γ·G_t+1 up to an episode's end, for each of the C rewards in [time, copy, C]."""
+    ended = ended[..., None]
+    return lambda_returns(reward, torch.zeros_like(reward), ended, ended, gamma, lam=1.0)
+
+
 def centre_rewards(reward: Tensor, terminated: Tensor, mean: Tensor, gamma: float) -> Tensor:
     """Subtract `mean` without changing which policy is best.
 
@@ -36,6 +42,14 @@ def centre_rewards(reward: Tensor, terminated: Tensor, mean: Tensor, gamma: floa
 
 def standardise(values: Tensor, epsilon: float = 1e-8) -> Tensor:
     return (values - values.mean()) / (values.std(correction=0) + epsilon)
+
+
+def standardise_each(values: Tensor, group: int = 1) -> Tensor:
+    """Each column of [B, C]. Rows that come in groups are centred on their group's mean."""
+    rows = values.unflatten(0, (-1, group if group > 1 else len(values)))
+    centred = (rows - rows.mean(1, keepdim=True)).flatten(0, 1)
+    # The floor keeps rounding errors in a constant column from being blown up into a signal.
+    return centred / (centred.square().mean(0).sqrt() + 1e-4 * values.mean(0).abs() + 1.19e-7)
 
 
 def advantage_weights(advantage: Tensor, temperature: float, cap: float) -> Tensor:

@@ -35,6 +35,11 @@ class Stream:
     def permutation(self, size: int) -> Tensor:
         return torch.randperm(size, generator=self.generator, device=self.device)
 
+    def choice(self, logp: Tensor) -> Tensor:
+        """An index for each row of [B, K] log-probabilities, from one draw however large K is."""
+        bounds = logp.exp().cumsum(-1)
+        return torch.searchsorted(bounds, (1 - self.uniform(len(logp), 1)) * bounds[:, -1:])[:, 0]
+
     def seed(self) -> int:
         """A seed for another library's generator."""
         return int(self.integers(2**31 - 2**16))

@@ -2,18 +2,22 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+Task = Literal["control", "classes", "tags", "examples", "dialogue", "completion"]
+COMPARABLE = "several answers to each text"
+WRITING = "a policy that writes text"
 
 
 @dataclass(frozen=True)
 class Spec:
     """Plain values only, so that a saved policy loads where its environment is absent."""
 
-    obs_shape: tuple[int, ...]  # (features,) in float32, or (channels, height, width) in bytes
+    obs_shape: tuple[int, ...]  # (features,) in float32; pictures and text are bytes
     choices: int = 0  # the number of discrete actions; 0 where actions are continuous
     low: tuple[float, ...] = ()
     high: tuple[float, ...] = ()
@@ -22,6 +26,29 @@ class Spec:
     stacked_frames: bool = False  # the channels are the latest frames, oldest first
     score_rows: tuple[tuple[int, int], ...] | None = ()  # where pictures show the score, if known
     spaces: dict[str, Any] = field(default_factory=dict)  # how raw values map to tensors
+    task: Task = "control"  # in every other task, observations are text
+    words: tuple[str, ...] = ()  # what each choice stands for: a class, an example, a word
+    tokenizer: str = ""  # or the Hugging Face model whose tokens the choices are
+    cues: tuple[str, ...] = ()  # of examples: their questions alone
+    factors: int = 1  # the most choices in one action; -1 fills the rest
+    latent: int = 0  # how many continuous numbers come before them
+    group: int = 1  # how many steps in a row share an observation, so that they can be compared
+    reward_weights: tuple[float, ...] = ()  # where the reward is a weighted sum
+    sizes: dict[str, int] = field(default_factory=dict)  # of a model that the task pretrains
+    data_sha256: str = ""  # of what was read from files
+
+    @property
+    def text(self) -> bool:
+        return self.task != "control"
+
+    @property
+    def labelled(self) -> bool:
+        """Whether labels name the right answer, instead of preferring one of two."""
+        return self.task in ("classes", "tags")
+
+    @property
+    def label_names(self) -> tuple[str, ...]:
+        return self.words if self.labelled else ("a", "b")
 
     @property
     def pixels(self) -> bool:
@@ -34,8 +61,16 @@ class Spec:
     @property
     def traits(self) -> set[str]:
         """What a part can name in its `needs`."""
+        if self.text:
+            own = "labelled answers" if self.labelled else "episodes"
+            more = {"dialogue": ["conversations", WRITING], "completion": [WRITING]}
+            comparable = [COMPARABLE] if self.group > 1 or self.task == "dialogue" else []
+            return {own, *comparable, *more.get(self.task, [])}
         bounded = not self.choices and all(map(math.isfinite, self.low + self.high))
         return {
+            "episodes",
+            "numeric observations",
+            COMPARABLE,
             "pixel observations" if self.pixels else "vector observations",
             "discrete actions" if self.choices else "continuous actions",
             *(["bounded continuous actions"] if bounded else []),

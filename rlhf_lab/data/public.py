@@ -3,11 +3,13 @@
 import hashlib
 import logging
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
 from urllib.request import urlopen
 
+import yaml
 from platformdirs import user_cache_path
 from rich.progress import DownloadColumn, Progress
 
@@ -23,31 +25,28 @@ TIMEOUT_SECONDS = 30
 class DataSet:
     credit: str  # who made it, and its licence
     address: str  # of a folder
-    files: dict[str, tuple[str, str]]  # by our name: the path under `address`, and its SHA-256
+    files: dict[str, Sequence[str]]  # by our name: the path under `address`, and its SHA-256
 
 
 DATA_SETS = {
-    "imitation_rollouts": DataSet(
-        "Policy rollouts from the imitation library (Gleave et al., 2022). MIT licence.",
-        "https://raw.githubusercontent.com/HumanCompatibleAI/imitation/"
-        "e5ef18806c449ca47153b494a02471c5e2ae3a14/tests/testdata/expert_models",
-        {
-            "cartpole_0/final.npz": (
-                "cartpole_0/rollouts/final.npz",
-                "f2dc865565d635767a6485af08047e3437d14609884006e5f3d8a0b73a72ca5a",
-            ),
-            "pendulum_0/final.npz": (
-                "pendulum_0/rollouts/final.npz",
-                "87ba63200068de7128849e9dc29e50be2daaec805bff51aad06229a747a2e5d5",
-            ),
-        },
-    ),
+    name: DataSet(**entry)
+    for name, entry in yaml.safe_load(Path(__file__).with_suffix(".yaml").read_bytes()).items()
 }
 
 
 def is_public(name: str) -> bool:
     folder, _, file = name.partition("/")
     return folder in DATA_SETS and file in DATA_SETS[folder].files
+
+
+def locate(source: str) -> Path:
+    """A user's file or, failing that, the public one of this name."""
+    path = Path(source).expanduser()
+    if path.exists():
+        return path
+    if not is_public(source):
+        raise LabError(f"{source} does not exist.")
+    return fetch(source)
 
 
 def fetch(name: str) -> Path:

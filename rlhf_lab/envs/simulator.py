@@ -11,12 +11,13 @@ from gymnasium import spaces
 
 from rlhf_lab.core.errors import LabError, first_line
 from rlhf_lab.core.parts import Actor, Env
-from rlhf_lab.core.records import Episode, Outcome
+from rlhf_lab.core.records import Episode, Outcome, summarise
 from rlhf_lab.core.rng import CPU, Stream
 from rlhf_lab.core.spec import Spec
 from rlhf_lab.core.state import State
 from rlhf_lab.envs.spaces import Codec, describe
 
+EVALUATION_EPISODES = 100
 EVALUATION_COPIES = 50
 
 
@@ -91,6 +92,9 @@ class Simulator(Env):
             self.obs = self.obs.copy()
             self.obs[ended] = self._begin_episodes(ended)
         return outcome
+
+    def evaluate(self, act: Actor, episodes: int | None, seed: int) -> dict[str, float]:
+        return summarise(self.play(act, episodes or EVALUATION_EPISODES, seed))
 
     def play(self, act: Actor, episodes: int, seed: int, keep_steps: bool = False) -> list[Episode]:
         played: list[Episode] = []

@@ -17,7 +17,20 @@ class Verdict(Record):
 
 
 class Denoiser(Part):
-    """Believes every label, which makes it the Bradley-Terry model."""
+    """Believes every label, which makes it the Bradley-Terry model.
+
+    Vetted labels bypass a denoiser: it sees them as unanswered, and they get the plain loss.
+    """
+
+    matrix: Tensor | None = None  # [K, K], for one that assumes how labels are confused
+
+    @property
+    def reviews(self) -> bool:
+        """False if it has no use for the ensemble's predictions, which then need not be made."""
+        return type(self).review is not Denoiser.review
+
+    def prepare(self) -> None:
+        """Called before each round of fitting."""
 
     def review(self, logp: Tensor, labels: Labels) -> Verdict:
         """Judge the labels, given the ensemble's log-probability of each choice, [B, P, K]."""

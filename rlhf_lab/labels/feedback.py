@@ -1,28 +1,32 @@
 """When to ask for labels, how many, and about what."""
 
 import math
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
+from torch import Tensor
 
 from rlhf_lab.core.clock import Clock
-from rlhf_lab.core.parts import Annotator, Part
-from rlhf_lab.core.records import Labels
+from rlhf_lab.core.errors import LabError
+from rlhf_lab.core.parts import Annotator, Needs
 from rlhf_lab.core.replay import Replay
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Count, Natural
-from rlhf_lab.core.spec import Spec
+from rlhf_lab.core.spec import COMPARABLE, Spec
 from rlhf_lab.labels.samplers import Sampler, choose
-from rlhf_lab.labels.store import LabelStore
-from rlhf_lab.nets.ensemble import RewardEnsemble
+from rlhf_lab.labels.source import LabelSource
+from rlhf_lab.nets.ensemble import Ensemble
 
 PICTURE_BYTES = 2**30  # the most that pictures kept only for queries may take up
 
 
-class Feedback(Part):
+class Feedback(LabelSource):
     """Spends a budget of questions in rounds, and stores the answers."""
 
-    saved = ("annotator", "store", "rng", "asked", "next_round")
+    needs: ClassVar[Needs] = {
+        COMPARABLE: "Preferences are between two: set env.group to 2 or more."
+    }
+    saved = ("asked", "next_round")
 
     def __init__(
         self,
@@ -38,33 +42,35 @@ class Feedback(Part):
         candidates: Count = 10,
         history: Count = 1_000_000,
     ) -> None:
-        self.annotator, self.rng = annotator, rng
+        super().__init__(annotator, rng)
+        if spec.text and sampler.startswith("kcenter"):
+            raise LabError(f"labels.sampler={sampler} cannot measure texts. Use disagreement.")
         self.budget, self.rounds, self.every = budget, rounds, every
         self.schedule, self.sampler, self.candidates = schedule, sampler, candidates
         self.wait_steps = wait_steps
         self.idle_settings = ("candidates",) if sampler == "uniform" else ()
-        self.length = spec.segment_steps
+        self.length, self.group = spec.segment_steps, spec.group
         self.history = history
         if spec.pixels:
             stored = spec.obs_shape[1:] if spec.stacked_frames else (2, *spec.obs_shape)
             self.history = min(history, PICTURE_BYTES // math.prod(stored))
-        self.store = LabelStore(rng.device)
         self.asked = 0
         self.next_round: int | None = None  # the step at which it is due
 
-    def ask(self, replay: Replay, net: RewardEnsemble, clock: Clock) -> None:
-        """Put this iteration's questions, if any are due. The first call starts the rounds."""
+    def ask(self, replay: Replay, net: Ensemble, clock: Clock) -> None:
+        """The first call starts the rounds."""
         if self.asked == self.budget or clock.step < (self.next_round or self.first_step(clock)):
             return
         starts = replay.segment_starts(self.length, self.history)
+        if self.group > 1:  # only whole groups
+            members = torch.bincount(starts // self.group)
+            starts = starts[members[starts // self.group] == self.group]
         if len(starts) < 2:
             return
         count = self._count_due(clock)
         uniform = self.sampler == "uniform" or not len(self.store)
         drawn = count if uniform else count * self.candidates
-        first = self.rng.integers(len(starts), drawn, 1)
-        second = (first + 1 + self.rng.integers(len(starts) - 1, drawn, 1)) % len(starts)
-        pairs = replay.segments(starts[torch.cat([first, second], 1)], self.length)
+        pairs = replay.segments(starts[self._draw_pairs(len(starts), drawn)], self.length)
         if not uniform:
             pairs = choose(self.sampler, count, pairs, self.store.all().items, net)
         self.annotator.ask(pairs)
@@ -74,12 +80,12 @@ class Feedback(Part):
         """Any sooner, a round would be spent on a handful of steps."""
         return min(self.wait_steps, clock.total // 10)
 
-    def collect(self) -> Labels | None:
-        """Store the answers that have come in, and return them."""
-        labels = self.annotator.collect()
-        if labels is not None:
-            self.store.add(labels)
-        return labels
+    def _draw_pairs(self, size: int, count: int) -> Tensor:
+        """[count, 2] different rows out of `size`, from one group where steps come in groups."""
+        first = self.rng.integers(size, count, 1)
+        among = self.group if self.group > 1 else size
+        second = (first + 1 + self.rng.integers(among - 1, count, 1)) % among
+        return torch.cat([first, first - first % among + second], 1)
 
     def _count_due(self, clock: Clock) -> int:
         """An iteration longer than the gap between rounds asks for all the rounds it spans."""

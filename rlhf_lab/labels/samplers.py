@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from rlhf_lab.core.records import Segments
-from rlhf_lab.nets.ensemble import RewardEnsemble
+from rlhf_lab.nets.ensemble import Ensemble
 
 Sampler = Literal[
     "uniform", "disagreement", "entropy", "kcenter", "kcenter_disagreement", "kcenter_entropy"
@@ -36,7 +36,7 @@ RULES: dict[str, tuple[Callable[[Tensor], Tensor] | None, bool]] = {
 
 
 def choose(
-    sampler: Sampler, count: int, candidates: Segments, labelled: Segments, net: RewardEnsemble
+    sampler: Sampler, count: int, candidates: Segments, labelled: Segments, net: Ensemble
 ) -> Segments:
     rank, spread = RULES[sampler]
     if rank is not None:

@@ -18,9 +18,9 @@ class LabelStore(Stateful):
 
     def add(self, labels: Labels) -> None:
         answers = {"target": labels.target, "answered": labels.mask, "annotator": labels.annotator}
-        self.table.append(vars(labels.items) | answers)
+        self.table.append(vars(labels.items) | answers | {"vetted": labels.vetted})
 
     def all(self) -> Labels:
         columns = self.table.view()
-        answers = [columns.pop(name) for name in ("target", "answered", "annotator")]
+        answers = [columns.pop(name) for name in ("target", "answered", "annotator", "vetted")]
         return Labels(Segments(**columns), *answers)

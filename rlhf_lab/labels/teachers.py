@@ -8,7 +8,7 @@ import torch
 from rlhf_lab.core.records import Labels
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Fraction, NonNegative
-from rlhf_lab.labels.noise import Noise, Truth
+from rlhf_lab.labels.noise import PAIRS, Noise, Truth
 
 log = logging.getLogger(__name__)
 
@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 class Stochastic(Noise):
     """Prefers b with probability sigmoid(β·(G_b - G_a))."""
 
+    needs = PAIRS
     redraws = True
 
     def __init__(self, rng: Stream, beta: NonNegative = 1.0) -> None:
@@ -30,6 +31,8 @@ class Stochastic(Noise):
 class Myopic(Noise):
     """Remembers the end of a segment best: G = Σ γ^(H-1-t)·r_t."""
 
+    needs = PAIRS
+
     def __init__(self, rng: Stream, gamma: Fraction = 0.9) -> None:
         super().__init__(rng)
         self.gamma = gamma
@@ -41,6 +44,8 @@ class Myopic(Noise):
 
 class Demanding(Noise):
     """A teacher with a threshold that is a share of what a segment typically earns."""
+
+    needs = PAIRS
 
     def __init__(self, rng: Stream, share: float) -> None:
         super().__init__(rng)

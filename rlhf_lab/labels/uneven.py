@@ -3,23 +3,43 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import torch
 from annotated_types import MinLen
 from torch import Tensor
 
 from rlhf_lab.core.errors import LabError
+from rlhf_lab.core.parts import Needs
 from rlhf_lab.core.records import Labels
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Fraction, Natural, Probability
-from rlhf_lab.core.spec import Spec
-from rlhf_lab.labels.noise import Noise, Truth, flip
+from rlhf_lab.core.spec import WRITING, Spec
+from rlhf_lab.labels.noise import PAIRS, Noise, Truth, flip, prefer_higher
+from rlhf_lab.text.codec import TextCodec
+
+
+class LengthBias(Noise):
+    """At a fixed rate, prefers the text with more characters, whatever it says."""
+
+    needs: ClassVar[Needs] = {WRITING: "Use env=completion or env=dialogue, or noise_model=flip."}
+
+    def __init__(self, spec: Spec, rng: Stream, rate: Probability = 0.2) -> None:
+        super().__init__(rng)
+        self.codec, self.rate = TextCodec(spec), rate
+
+    def __call__(self, labels: Labels, truth: Truth) -> Labels:
+        items = labels.items
+        lengths = labels.target.new_tensor([len(text) for text in self.codec.texts(items.action)])
+        longer = prefer_higher((lengths.view_as(items.mask) * items.mask).sum(-1))
+        swayed = self.happens(self.rate, labels)[:, None, None] & (longer != 0.5)
+        return replace(labels, target=torch.where(swayed, longer, labels.target))
 
 
 class Systematic(Noise):
     """Errs on hard pairs only: the closest in true return, or those in one region of states."""
 
+    needs = PAIRS
     saved = ("gaps",)
 
     def __init__(
@@ -36,7 +56,7 @@ class Systematic(Noise):
         super().__init__(rng)
         if (where == "region") == (low is None and high is None):
             raise LabError("noise_model.where=region and a bound, low or high, need each other.")
-        if where == "region" and (spec.pixels or feature >= spec.obs_shape[0]):
+        if where == "region" and (spec.pixels or spec.text or feature >= spec.obs_shape[0]):
             raise LabError(f"Observations of shape {spec.obs_shape} have no feature {feature}.")
         self.error, self.where, self.share, self.feature = error, where, share, feature
         self.low, self.high = -math.inf if low is None else low, math.inf if high is None else high
@@ -89,4 +109,4 @@ class Crowd(Noise):
         turns = torch.arange(self.turn, self.turn + len(labels), device=self.rates.device)
         self.turn += len(labels)
         labels = replace(labels, annotator=turns % len(self.rates))
-        return flip(labels, self.happens(self.rates[labels.annotator], labels))
+        return self.err(labels, self.rates[labels.annotator, None])

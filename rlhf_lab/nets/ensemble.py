@@ -1,6 +1,7 @@
 """The reward network: an ensemble whose members are evaluated together."""
 
 import math
+from abc import abstractmethod
 
 import torch
 from torch import Tensor, nn
@@ -50,7 +51,55 @@ class Convolutions(nn.Module):
         return nn.Sequential(*layers, nn.Flatten(), nn.Linear(16 * 7 * 7, self.size), nn.Tanh())
 
 
-class RewardEnsemble(RewardNet):
+class Ensemble(RewardNet):
+    """What a trainer needs of a network. In shapes, E counts its members."""
+
+    members: int
+    batch_limit: int  # steps to put through at once
+
+    @abstractmethod
+    def rewards(self, obs: Tensor, action: Tensor) -> Tensor:
+        """Each member's rewards for a batch of its own: [E, B, ...] to [E, B]."""
+
+    def calibrate(self, steps: Steps) -> None:
+        """Shown each iteration's steps until labels come. Any later, the reward would drift."""
+
+    def calibrate_on_items(self, items: Segments) -> None:
+        """Shown the items of the first labels, before it is fitted to them."""
+
+    def logits(self, items: Segments) -> Tensor:
+        """Each member's scores, [E, B, P, K], for items of its own: of a pair, its two returns."""
+        reward = self.rewards(items.observations().flatten(1, 3), items.action.flatten(1, 3))
+        return (reward.view_as(items.mask) * items.mask).sum(-1).unsqueeze(-2)
+
+    @torch.no_grad()
+    def opinions(self, obs: Tensor, action: Tensor) -> Tensor:
+        """Every member's rewards for one batch: [B, ...] to [E, B]."""
+        pieces = zip(obs.split(self.batch_limit), action.split(self.batch_limit), strict=True)
+        return torch.cat([self.rewards(self.share(o), self.share(a)) for o, a in pieces], 1)
+
+    @torch.no_grad()
+    def log_probs(self, items: Segments) -> Tensor:
+        """Every member's log-probability of each choice, [E, B, P, K]."""
+        size = math.ceil(self.batch_limit / items.mask.shape[1:].numel())
+        pieces = (items[start : start + size] for start in range(0, len(items), size))
+        return torch.cat([self.logits(p.map(self.share)) for p in pieces], 1).log_softmax(-1)
+
+    def mean_log_probs(self, items: Segments) -> Tensor:
+        """The log of the members' mean probability, which stays finite where that underflows."""
+        return self.log_probs(items).logsumexp(0) - math.log(self.members)
+
+    def forward(self, obs: Tensor, action: Tensor) -> Tensor:
+        return self.opinions(obs, action).mean(0)
+
+    def share(self, batch: Tensor) -> Tensor:
+        """The same batch for every member."""
+        return batch.expand(self.members, *batch.shape)
+
+
+class RewardEnsemble(Ensemble):
+    """For control: an MLP on observation and action, after convolutions for pictures."""
+
     def __init__(
         self,
         spec: Spec,
@@ -73,44 +122,10 @@ class RewardEnsemble(RewardNet):
         self.mlp = stacked_mlp(members, size, hidden, "leaky_relu")
 
     def calibrate(self, steps: Steps) -> None:
-        """Standardise inputs like these too. Not after a fit, or the reward would drift."""
         if isinstance(self.normaliser, Normaliser):
             self.normaliser.update(torch.cat([steps.obs, self.actions.features(steps.action)], -1))
 
     def rewards(self, obs: Tensor, action: Tensor) -> Tensor:
-        """Each member's rewards for a batch of its own: [E, B, ...] to [E, B]."""
         inputs = torch.cat([self.encoder(obs), self.actions.features(action)], -1)
         reward = self.mlp(self.normaliser(inputs)).squeeze(-1)
         return reward.tanh() if self.tanh_output else reward
-
-    def logits(self, pairs: Segments) -> Tensor:
-        """Each member's summed rewards for pairs of its own: [E, B, 2] to [E, B, 1, 2]."""
-        reward = self.rewards(pairs.observations().flatten(1, 3), pairs.action.flatten(1, 3))
-        return (reward.view_as(pairs.mask) * pairs.mask).sum(-1).unsqueeze(-2)
-
-    def pairs_at_once(self, pairs: Segments) -> int:
-        return math.ceil(self.batch_limit / (2 * pairs.mask.shape[-1]))
-
-    @torch.no_grad()
-    def opinions(self, obs: Tensor, action: Tensor) -> Tensor:
-        """Every member's rewards for one batch: [B, ...] to [E, B]."""
-        pieces = zip(obs.split(self.batch_limit), action.split(self.batch_limit), strict=True)
-        return torch.cat([self.rewards(self.share(o), self.share(a)) for o, a in pieces], 1)
-
-    @torch.no_grad()
-    def log_probs(self, pairs: Segments) -> Tensor:
-        """Every member's log-probability of each choice: [B, 2] to [E, B, 1, 2]."""
-        size = self.pairs_at_once(pairs)
-        pieces = (pairs[start : start + size] for start in range(0, len(pairs), size))
-        return torch.cat([self.logits(p.map(self.share)) for p in pieces], 1).log_softmax(-1)
-
-    def mean_log_probs(self, pairs: Segments) -> Tensor:
-        """The log of the members' mean probability, which stays finite where that underflows."""
-        return self.log_probs(pairs).logsumexp(0) - math.log(self.members)
-
-    def forward(self, obs: Tensor, action: Tensor) -> Tensor:
-        return self.opinions(obs, action).mean(0)
-
-    def share(self, batch: Tensor) -> Tensor:
-        """The same batch for every member."""
-        return batch.expand(self.members, *batch.shape)

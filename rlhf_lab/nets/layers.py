@@ -79,12 +79,15 @@ class StackedLinear(nn.Module):
         return torch.baddbmm(self.bias, inputs, self.weight)
 
 
-def stacked_mlp(members: int, inputs: int, hidden: Sequence[int], activation: str) -> nn.Sequential:
-    """Independent networks with one output each, evaluated together."""
+def stacked_mlp(
+    members: int, inputs: int, hidden: Sequence[int], activation: str, outputs: int = 1
+) -> nn.Sequential:
+    """Independent networks, evaluated together."""
     layers: list[nn.Module] = []
-    for size, next_size in pairwise([inputs, *hidden]):
+    sizes = [inputs, *hidden]
+    for size, next_size in pairwise(sizes):
         layers += [StackedLinear(members, size, next_size), ACTIVATIONS[activation]()]
-    return nn.Sequential(*layers, StackedLinear(members, hidden[-1], 1))
+    return nn.Sequential(*layers, StackedLinear(members, sizes[-1], outputs))
 
 
 def orthogonal(network: nn.Module, gain: float) -> None:

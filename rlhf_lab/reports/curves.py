@@ -15,7 +15,9 @@ BLUE, SKY, ORANGE, RED = "#0072B2", "#56B4E9", "#E69F00", "#D55E00"
 Rows = list[dict[str, float]]
 
 
-def plot_curves(path: Path, title: str, rows: Rows, learned: np.ndarray, true: np.ndarray) -> None:
+def plot_curves(
+    path: Path, title: str, score_name: str, rows: Rows, learned: np.ndarray, true: np.ndarray
+) -> None:
     """Panels that do not apply to the run are left out."""
     has_labels = bool(_series(rows, "denoiser/kept")[0])
     count = 1 + bool(len(true)) + has_labels
@@ -24,7 +26,7 @@ def plot_curves(path: Path, title: str, rows: Rows, learned: np.ndarray, true: n
     panels = list(figure.subplots(1, count, squeeze=False)[0])
     for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)
-    _plot_return(panels[0], rows)
+    _plot_score(panels[0], score_name, rows)
     if len(true):
         _plot_reward(panels[1], rows, learned, true)
     if has_labels:
@@ -38,12 +40,21 @@ def _series(rows: Rows, name: str) -> tuple[list[float], list[float]]:
     return [row["step"] for row in present], [row[name] for row in present]
 
 
-def _plot_return(axes: Axes, rows: Rows) -> None:
-    steps, returns = map(np.array, _series(rows, "episode/return"))
-    news = np.diff(returns, prepend=np.nan) != 0  # the value stands until more episodes end
-    axes.plot(steps[news], returns[news], color=SKY, linewidth=1, label="training episodes")
-    axes.plot(*_series(rows, "eval/score"), "o-", color=BLUE, markersize=4, label="evaluation")
-    axes.set(title="True return", xlabel="environment steps")
+def _plot_score(axes: Axes, score_name: str, rows: Rows) -> None:
+    axes.set_title(f"True {score_name}")
+    if (dev := _series(rows, "dev/score"))[0]:
+        axes.plot(*dev, color=SKY, linewidth=1, label="dev")
+        steps, scores = _series(rows, "eval/score")
+        steps[-1] = rows[-1]["dev/best_step"]
+        axes.plot(steps, scores, "o", color=BLUE, markersize=5, label="test: untrained, and kept")
+        axes.set(title=score_name[0].upper() + score_name[1:], xlabel="epochs")
+    else:
+        steps, returns = _series(rows, "episode/return")
+        news = np.diff(returns, prepend=np.nan) != 0  # the value stands until more episodes end
+        points = np.array(steps)[news], np.array(returns)[news]
+        axes.plot(*points, color=SKY, linewidth=1, label="training episodes")
+        axes.plot(*_series(rows, "eval/score"), "o-", color=BLUE, markersize=4, label="evaluation")
+        axes.set_xlabel("environment steps")
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.legend(frameon=False)
@@ -64,14 +75,15 @@ def _plot_verdicts(axes: Axes, rows: Rows) -> None:
         counts = [row[f"denoiser/{name}"] for row in fits]
         axes.bar(rounds, counts, 0.8 if len(fits) < 40 else 1, bottom, color=colour, label=name)
         bottom += counts
-    if all(row.get("labels/wrong") is not None for row in fits):
+    whole = all(row.get("labels/count") == seen for row, seen in zip(fits, bottom, strict=True))
+    if whole and all("labels/wrong" in row for row in fits):
         right = bottom - [row["labels/wrong"] for row in fits]
         axes.plot(rounds, right, "_", color="black", markersize=9, label="truly right")
     axes.set(
         title="What the denoiser did",
         xlabel="round",
         ylabel="labels",
-        ylim=(0, 1.05 * bottom.max()),
+        ylim=(0, 1.3 * bottom.max()),
     )
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes.legend(frameon=False, loc="upper left")
+    axes.legend(frameon=False, loc="upper left", ncols=2)

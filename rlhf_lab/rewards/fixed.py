@@ -1,11 +1,15 @@
-"""Rewards that need no labels: the two controls of any comparison."""
+"""Rewards that need no labels: the controls of any comparison."""
+
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
 from rlhf_lab.core.ledger import Ledger
-from rlhf_lab.core.parts import RewardModel, RewardNet
+from rlhf_lab.core.parts import Needs, RewardModel, RewardNet
 from rlhf_lab.core.records import Steps
+from rlhf_lab.core.returns import standardise_each
+from rlhf_lab.core.spec import Spec
 
 
 class TrueReward(RewardModel):
@@ -17,6 +21,24 @@ class TrueReward(RewardModel):
     def __call__(self, steps: Steps) -> Tensor:
         reward = self.ledger.reward(steps.id)
         return reward.sign() if self.unit_scale else reward
+
+
+class CompositeReward(RewardModel):
+    """The environment's rewards one by one, so that each is standardised before it is weighted."""
+
+    needs: ClassVar[Needs] = {"conversations": "For its one true reward, use reward_model=env."}
+
+    def __init__(self, spec: Spec, ledger: Ledger) -> None:
+        self.ledger, self.weights = ledger, spec.reward_weights
+
+    def components(self, steps: Steps) -> tuple[Tensor, Tensor]:
+        raw = self.ledger.reward(steps.id, "components")
+        return raw, raw.new_tensor(self.weights)
+
+    def __call__(self, steps: Steps) -> Tensor:
+        """A critic takes one reward, so for it they are standardised before they are discounted."""
+        raw, weights = self.components(steps.flatten())
+        return (standardise_each(raw) @ weights).view_as(steps.id)
 
 
 class Constant(RewardNet):

@@ -1,32 +1,38 @@
 """A reward learned from labels. Methods differ in their denoiser, trainer and settings."""
 
+from typing import ClassVar
+
 from torch import Tensor
 
 from rlhf_lab.core.clock import Clock
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.core.parts import RewardModel
+from rlhf_lab.core.parts import Needs, RewardModel
 from rlhf_lab.core.records import Labels, Metrics, Steps
 from rlhf_lab.core.replay import Replay
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Count
 from rlhf_lab.core.spec import Spec
-from rlhf_lab.labels.feedback import Feedback
-from rlhf_lab.nets.ensemble import RewardEnsemble
+from rlhf_lab.labels.source import LabelSource
+from rlhf_lab.nets.ensemble import Ensemble
 from rlhf_lab.rewards.bonus import Bonus
 from rlhf_lab.rewards.entropy import StateEntropy
-from rlhf_lab.rewards.trainer import Trainer
+from rlhf_lab.rewards.trainer import VERDICTS, Trainer
 
 
 class LearnedReward(RewardModel):
+    needs: ClassVar[Needs] = {}
+    needs_with: ClassVar[dict[str, Needs]] = {
+        "explore": {"numeric observations": "Use reward_model=rime, with no warm start."}
+    }
     saved = ("net", "trainer", "feedback", "entropy", "rng", "exploring", "warm_updates_done")
-    net: RewardEnsemble
+    net: Ensemble
 
     def __init__(
         self,
         spec: Spec,
         rng: Stream,
-        labels: Feedback,
-        net: RewardEnsemble,
+        labels: LabelSource,
+        net: Ensemble,
         trainer: Trainer,
         bonus: Bonus | None = None,
         explore: bool = False,
@@ -78,15 +84,27 @@ class LearnedReward(RewardModel):
         if (labels := self.feedback.collect()) is not None:
             self.exploring = False
             self.trainer.augmentation.receive(labels, replay)
-            metrics |= self.trainer.fit(self.feedback.store.all())
             metrics["labels/count"] = len(self.feedback.store)
-        return metrics
+        return metrics | self._fit(self.feedback.lessons(fresh=labels is not None))
 
     def labels(self) -> Labels | None:
         return self.feedback.store.all() if len(self.feedback.store) else None
 
     def log_probs(self, labels: Labels) -> Tensor:
         return self.net.mean_log_probs(labels.items)
+
+    def confusion(self) -> Tensor | None:
+        return self.trainer.denoiser.matrix
+
+    def _fit(self, lessons: list[Labels]) -> Metrics:
+        """The last lesson's metrics, but the verdicts on all."""
+        metrics: Metrics = {}
+        for lesson in lessons:
+            if not self.trainer.updates:
+                self.net.calibrate_on_items(lesson.items)
+            fitted = self.trainer.fit(lesson)
+            metrics |= fitted | {name: metrics.get(name, 0) + fitted[name] for name in VERDICTS}
+        return metrics
 
     def _warm_start(self, replay: Replay, progress: float) -> Metrics:
         """Fit the ensemble to state entropy, so that the hand-over is no jump in the reward."""

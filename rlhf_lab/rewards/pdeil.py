@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rlhf_lab.core.clock import Clock
-from rlhf_lab.core.parts import RewardModel, RewardNet
+from rlhf_lab.core.parts import Needs, RewardModel, RewardNet
 from rlhf_lab.core.records import Metrics
 from rlhf_lab.core.replay import Replay
 from rlhf_lab.core.rng import CPU, Stream
@@ -74,7 +74,7 @@ class DensityRatio(RewardNet):
 
 
 class PDEIL(RewardModel):
-    needs: ClassVar[dict[str, str]] = {"vector observations": "Use reward_model=rime."}
+    needs: ClassVar[Needs] = {"vector observations": "Use reward_model=rime."}
     saved = ("net",)
     net: DensityRatio
 

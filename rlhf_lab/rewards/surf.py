@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import replace
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
+from rlhf_lab.core.parts import Needs
 from rlhf_lab.core.records import Labels, Metrics, Segments
 from rlhf_lab.core.replay import Replay
 from rlhf_lab.core.rng import Stream
@@ -24,6 +26,7 @@ def crop(pairs: Segments, start: Tensor, length: Tensor) -> Segments:
 
 
 class Surf(Augmentation):
+    needs: ClassVar[Needs] = {"numeric observations": "Use reward_model=rime."}
     saved = ("wide", "rng")
 
     def __init__(

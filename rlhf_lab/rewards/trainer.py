@@ -1,6 +1,7 @@
 """Fits a reward ensemble to labels."""
 
 import math
+from dataclasses import replace
 from typing import Annotated
 
 import torch
@@ -12,10 +13,12 @@ from rlhf_lab.core.parts import Part
 from rlhf_lab.core.records import Labels, Metrics, Segments
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Count, NonNegative, Positive, Probability
-from rlhf_lab.labels.denoiser import Denoiser, Verdict
-from rlhf_lab.nets.ensemble import RewardEnsemble
+from rlhf_lab.labels.denoiser import Denoiser, Verdict, accept
+from rlhf_lab.nets.ensemble import Ensemble
 from rlhf_lab.nets.optimiser import Optimiser
 from rlhf_lab.rewards.augmentation import Augmentation
+
+VERDICTS = "denoiser/kept", "denoiser/dropped", "denoiser/flipped"
 
 
 class Trainer(Part):
@@ -25,7 +28,7 @@ class Trainer(Part):
 
     def __init__(
         self,
-        net: RewardEnsemble,
+        net: Ensemble,
         denoiser: Denoiser,
         rng: Stream,
         augmentation: Augmentation | None = None,
@@ -38,6 +41,7 @@ class Trainer(Part):
         max_updates: Count | None = None,
         stop_accuracy: Probability = 1.0,
         label_margin: Annotated[float, Ge(0), Lt(0.5)] = 0.0,
+        max_grad_norm: Positive | None = None,
     ) -> None:
         if min_passes > max_passes:
             raise LabError(f"min_passes ({min_passes}) cannot be above max_passes ({max_passes}).")
@@ -48,7 +52,7 @@ class Trainer(Part):
         self.lr, self.lr_warmup, self.batch_size = lr, lr_warmup, batch_size
         self.max_passes, self.min_passes = max_passes, min_passes
         self.max_updates, self.stop_accuracy = max_updates, stop_accuracy
-        self.label_margin = label_margin
+        self.label_margin, self.max_grad_norm = label_margin, max_grad_norm
         self.optimiser = Optimiser(net.parameters(), lr, weight_decay)
         self.updates = self.warmup_updates = 0
 
@@ -59,9 +63,11 @@ class Trainer(Part):
 
     def fit(self, labels: Labels) -> Metrics:
         stop = self.updates + (self.max_updates or math.inf)
+        self.denoiser.prepare()
+        self.any_vetted = bool(labels.vetted.any())
         for passes in range(1, self.max_passes + 1):
-            verdict = self.denoiser.review(self.net.mean_log_probs(labels.items), labels)
-            loss, accuracy = self._train_pass(labels.items, verdict, stop)
+            verdict = self._review(labels)
+            loss, accuracy = self._train_pass(labels, verdict, stop)
             if self.updates >= stop or (
                 passes >= self.min_passes and accuracy > self.stop_accuracy
             ):
@@ -74,7 +80,18 @@ class Trainer(Part):
         fitted |= count_verdicts(labels, verdict)
         return fitted | self.denoiser.metrics() | self.augmentation.metrics()
 
-    def _train_pass(self, items: Segments, verdict: Verdict, stop: float) -> tuple[Tensor, Tensor]:
+    def _review(self, labels: Labels) -> Verdict:
+        believed, vetted = accept(labels), labels.vetted[:, None]
+        if not self.denoiser.reviews or vetted.all():
+            return believed
+        doubtful = replace(labels, mask=labels.mask & ~vetted)
+        verdict = self.denoiser.review(self.net.mean_log_probs(labels.items), doubtful)
+        return Verdict(
+            torch.where(vetted[..., None], believed.target, verdict.target),
+            torch.where(vetted, believed.weight, verdict.weight),
+        )
+
+    def _train_pass(self, labels: Labels, verdict: Verdict, stop: float) -> tuple[Tensor, Tensor]:
         """Each member meets the labels in an order of its own. Returns mean loss and accuracy."""
         used = verdict.weight.any(-1).nonzero()[:, 0]
         orders = [used[self.rng.permutation(len(used))] for _ in range(self.net.members)]
@@ -83,21 +100,25 @@ class Trainer(Part):
             if self.updates >= stop:
                 break
             rows = torch.stack([order[start : start + self.batch_size] for order in orders])
-            totals += self._update(self.augmentation.examples(items, rows), verdict[rows])
+            items = self.augmentation.examples(labels.items, rows)
+            totals += self._update(items, verdict[rows], labels.vetted[rows])
         loss, seen, agreed, decided = totals
         return loss / seen.clamp(min=1), agreed / decided.clamp(min=1)
 
-    def _update(self, pairs: Segments, verdict: Verdict) -> Tensor:
+    def _update(self, items: Segments, verdict: Verdict, vetted: Tensor) -> Tensor:
         choices = verdict.target.shape[-1]
         margin = self.label_margin * (1 - choices * verdict.target) / (choices - 1)
-        logits = self.net.logits(pairs)
-        losses = self.denoiser.loss(logits, Verdict(verdict.target + margin, verdict.weight))
+        logits, used = self.net.logits(items), verdict.weight > 0
+        softened = Verdict(verdict.target + margin, verdict.weight)
+        losses = self.denoiser.loss(logits, softened)
+        if self.any_vetted:
+            losses = torch.where(vetted[..., None], Denoiser().loss(logits, softened), losses)
         warmth = self.updates / self.warmup_updates if self.updates < self.warmup_updates else 1
         self.optimiser.lr = self.lr * warmth
-        self.optimiser.minimise(losses.mean((1, 2)).sum() + self.augmentation.extra_loss())
+        loss = (losses.sum((1, 2)) / used.sum((1, 2))).sum() + self.augmentation.extra_loss()
+        self.optimiser.minimise(loss, self.max_grad_norm)
         self.updates += 1
 
-        used = verdict.weight > 0
         decided = used & (verdict.target.amax(-1) > 1 / choices)
         agreed = decided & (logits.argmax(-1) == verdict.target.argmax(-1))
         return torch.stack([losses.detach().sum(), used.sum(), agreed.sum(), decided.sum()])
@@ -106,8 +127,5 @@ class Trainer(Part):
 def count_verdicts(labels: Labels, verdict: Verdict) -> Metrics:
     used = labels.mask & (verdict.weight > 0)
     flipped = used & labels.decided & (verdict.target.argmax(-1) != labels.target.argmax(-1))
-    return {
-        "denoiser/kept": (used & ~flipped).sum(),
-        "denoiser/dropped": (labels.mask & ~used).sum(),
-        "denoiser/flipped": flipped.sum(),
-    }
+    verdicts = used & ~flipped, labels.mask & ~used, flipped
+    return {name: which.sum() for name, which in zip(VERDICTS, verdicts, strict=True)}

@@ -2,10 +2,11 @@
 
 A constructor's arguments are filled by name. It can have a setting or a part from its own node,
 a setting that its parent leaves over, a part beside it under the same parent, a top-level
-part such as `labels`, or what the run provides: `spec`, `rng` and `ledger`.
+part such as `labels`, or what the run provides: `spec`, `rng`, `ledger` and `reward_net`.
 """
 
 import inspect
+from collections.abc import Callable
 from graphlib import TopologicalSorter
 from typing import Any
 
@@ -29,6 +30,7 @@ class Builder:
         self.built: dict[str, Any] = {}
         self.idle: set[tuple[str, str]] = set()  # settings with no effect: (group, name)
         self._spec = spec
+        self.reward_net: Callable[[], Any] = lambda: self.part("reward_model").net
 
     @property
     def spec(self) -> Spec:
@@ -41,17 +43,24 @@ class Builder:
         return self.built[name]
 
     def check_needs(self, node: Config, path: str) -> None:
-        """Refuse a part that does not suit the environment."""
-        for trait, advice in getattr(target(node, path), "needs", {}).items():
+        """Refuse a part that does not suit the environment, or that asks for one that does not."""
+        cls = target(node, path)
+        needs = dict(getattr(cls, "needs", {}))
+        for setting, more in getattr(cls, "needs_with", {}).items():
+            needs |= more if node.get(setting) else {}
+        for trait, advice in needs.items():
             if trait not in self.spec.traits:
                 group, choices = path.split(".")[0], self.config["choices"]
                 raise LabError(
                     f"{group}={choices.get(group)} needs {trait}, "
                     f"which this environment does not have. {advice}"
                 )
-        for key, child in node.items():
-            if is_part(child):
-                self.check_needs(child, f"{path}.{key}")
+        children = {key: child for key, child in node.items() if is_part(child)}
+        for key, child in children.items():
+            self.check_needs(child, f"{path}.{key}")
+        for name in parameters(cls):
+            if name in PARTS and name in self.config and name not in children:
+                self.check_needs(self.config[name], name)
 
     def build(self, node: Config, path: str, inherited: dict[str, Any]) -> Any:
         wanted = parameters(target(node, path))
@@ -71,7 +80,9 @@ class Builder:
                 arguments[name] = at_hand[name]
             elif name == "spec":
                 arguments[name] = self.spec
-            elif name in PARTS:
+            elif name == "reward_net":
+                arguments[name] = self.reward_net()
+            elif name in PARTS and name in self.config:
                 arguments[name] = self.part(name)
             elif parameter.default is parameter.empty:
                 raise LabError(f"{path}.{name} needs a value.")

@@ -28,7 +28,8 @@ def collect(env: Env, algo: Algo, ledger: Ledger, clock: Clock) -> Steps:
     def tensor(name: str) -> Tensor:
         return torch.from_numpy(column(name)).to(device)
 
-    ledger.record_steps(column("reward"), column("terminated") | column("truncated"))
+    components = None if outcomes[0].components is None else column("components")
+    ledger.record_steps(column("reward"), column("terminated") | column("truncated"), components)
     obs, action, logp = map(torch.stack, zip(*seen, strict=True))
     ids = torch.arange(clock.step, clock.step + length * algo.copies, device=device)
     endings = tensor("terminated"), tensor("truncated")

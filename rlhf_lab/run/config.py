@@ -78,6 +78,11 @@ def explain(error: HydraException) -> str:
     message = str(error).split("Config search path:")[0].strip()
     if message.startswith("Could not override '") and "To append" in message:
         key = message.split("'")[1]
+        if key == "noise_model.rate":
+            return (
+                "noise_model.rate has no meaning for this noise model, which is none where labels "
+                "come from files. To flip labels at that rate, add noise_model=flip."
+            )
         return f"There is no setting {key} in this config. Add --cfg job to list those there are."
     return "\n".join(line for line in message.splitlines() if line.strip())
 

@@ -81,18 +81,24 @@ class ProgressReport:
         pace = (time.monotonic() - self.started) / max(step - self.first_step, 1)
         left = timedelta(seconds=round(pace * max(total - step, 0)))
         text = f"{step:,}/{total:,} steps, {left} left"
-        if "eval/score" in self.shown:
-            text += f", score {self.shown['eval/score']:,.1f}"
+        if "dev/score" in self.shown:
+            text += f", dev score {number(self.shown['dev/score'])}"
+        elif "eval/score" in self.shown:
+            text += f", score {number(self.shown['eval/score'])}"
         if "labels/count" in self.shown:
             text += f", {self.shown['labels/count']:,} labels"
         return text
 
 
+def number(score: float) -> str:
+    return f"{score:.3f}" if abs(score) < 10 else f"{score:,.1f}"
+
+
 def summary(result: Result) -> str:
     lines = [
         f"Finished {result.steps:,} steps in {result.seconds:,.0f} s on {result.device}.",
-        f"  Score   {result.score:,.1f} ({result.score_name}; "
-        f"{result.initial_score:,.1f} before training)",
+        f"  Score   {number(result.score)} ({result.score_name}; "
+        f"{number(result.initial_score)} before training)",
     ]
     if result.success_rate is not None:
         lines.append(f"  Success {result.success_rate:.0%} of episodes")

@@ -1,6 +1,6 @@
 """Measures a run against the truth. Nothing here reaches the learner."""
 
-import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -8,7 +8,6 @@ from torch import Tensor
 
 from rlhf_lab.core.ledger import Ledger
 from rlhf_lab.core.parts import Actor, Policy, RewardModel
-from rlhf_lab.core.records import Episode
 from rlhf_lab.core.replay import Replay
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.labels.denoiser import cross_entropy
@@ -17,11 +16,15 @@ REWARD_SAMPLE = 4096
 
 
 def actor(policy: Policy, rng: Stream, greedy: bool) -> Actor:
+    return on_arrays(
+        policy.greedy if greedy else lambda obs: policy.sample(obs, rng)[0], rng.device
+    )
+
+
+def on_arrays(choose: Callable[[Tensor], Tensor], device: torch.device) -> Actor:
     @torch.no_grad()
     def act(obs: np.ndarray) -> np.ndarray:
-        batch = torch.from_numpy(obs).to(rng.device)
-        action = policy.greedy(batch) if greedy else policy.sample(batch, rng)[0]
-        return action.cpu().numpy()
+        return choose(torch.from_numpy(obs).to(device)).cpu().numpy()
 
     return act
 
@@ -31,28 +34,32 @@ def episode_seed(run_seed: int) -> int:
     return Stream(run_seed, "evaluation episodes").seed()
 
 
-def summarise(episodes: list[Episode]) -> dict[str, float]:
-    returns = [episode.true_return for episode in episodes]
-    summary = {"eval/score": float(np.mean(returns)), "eval/score_std": float(np.std(returns))}
-    if not all(math.isnan(episode.success) for episode in episodes):
-        summary["eval/success_rate"] = float(np.mean([e.success > 0 for e in episodes]))
-    return summary
+def trial(policy: Policy, seed: int, greedy: bool, device: torch.device) -> tuple[Actor, int]:
+    """The actor and the first episode's seed, which are the same for every evaluation of a run."""
+    return actor(policy, Stream(seed, "evaluation", device), greedy), episode_seed(seed)
 
 
-def label_quality(reward: RewardModel, ledger: Ledger) -> dict[str, float]:
-    """How noisy the labels are, and how much of that the reward model sees. Ties do not count."""
-    labels = reward.labels()
-    if labels is None or not labels.decided.any():
+def label_quality(reward: RewardModel, ledger: Ledger, most: int | None = None) -> dict[str, float]:
+    """How noisy the labels are, and how much of that the reward model sees in `most` of them.
+
+    Ties and vetted labels do not count.
+    """
+    if (labels := reward.labels()) is None:
         return {}
+    counted = labels.decided & ~labels.vetted[:, None]
+    if not counted.any():
+        return {}
+    rows = counted.any(-1).nonzero()[:most, 0]
+    labels, judged = labels[rows], counted[rows]
     logp = reward.log_probs(labels)
-    disagrees = (logp.argmax(-1) != labels.target.argmax(-1))[labels.decided]
+    disagrees = (logp.argmax(-1) != labels.target.argmax(-1))[judged]
     quality = {"labels/noise_rate_estimated": float(disagrees.double().mean())}
     if (wrong := ledger.wrong()) is not None:
-        wrong = wrong[labels.decided]
-        quality["labels/wrong"] = int(wrong.sum())
-        quality["labels/noise_rate_true"] = float(wrong.double().mean())
+        quality["labels/wrong"] = int(wrong[counted].sum())
+        quality["labels/noise_rate_true"] = float(wrong[counted].double().mean())
+        wrong = wrong[rows][judged]
         if wrong.any() and not wrong.all():
-            suspicion = cross_entropy(logp, labels.target)[labels.decided]
+            suspicion = cross_entropy(logp, labels.target)[judged]
             quality["labels/noise_auroc"] = auroc(suspicion, wrong)
     return quality
 
@@ -79,6 +86,25 @@ def reward_sample(
     batches = (replay[piece] for piece in ids.split(512))
     learned = torch.cat([reward.net(steps.obs, steps.action) for steps in batches])
     return learned.double().cpu().numpy(), ledger.reward(ids).double().cpu().numpy()
+
+
+def rewards_against_kl(
+    rows: list[dict[str, float]], reward: RewardModel, replay: Replay, iteration: int, episode: int
+) -> tuple[list[float], ...]:
+    """For each logged iteration of so many steps: its KL, and its true and learned reward a step.
+
+    The learned reward is the final one throughout, since each fit shifts its scale.
+    """
+    held = replay.ids(len(replay)).flatten()
+    rows = [row for row in rows if "policy/kl" in row and "episode/return" in row]
+    learned = []
+    if reward.labels() is not None:
+        rows = [row for row in rows if row["step"] > held[0]]
+        for row in rows:
+            ids = held[(held >= row["step"] - iteration) & (held < row["step"])]
+            learned.append(float(reward(replay[ids]).mean()))
+    kl, true = [row["policy/kl"] for row in rows], [row["episode/return"] / episode for row in rows]
+    return (kl, true, learned) if rows else ()
 
 
 def reward_quality(learned: np.ndarray, true: np.ndarray) -> dict[str, float]:

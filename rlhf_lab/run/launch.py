@@ -54,7 +54,8 @@ def launch(request: Request) -> Result:
 
 
 def _start_afresh(folder: RunFolder, config: Config) -> None:
-    for path in folder.result, folder.metrics, folder.labels, folder.checkpoint:
+    kept = folder.labels, folder.text_labels, folder.checkpoint, folder.model
+    for path in folder.result, folder.metrics, *kept:
         if path.exists():
             raise LabError(
                 f"{folder.path} has a {path.name} but no {folder.config.name} to say whose it is. "

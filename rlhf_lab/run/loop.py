@@ -11,20 +11,22 @@ from rlhf_lab.core.frames import FrameReplay
 from rlhf_lab.core.parts import Algo, Env, RewardModel
 from rlhf_lab.core.records import Metrics
 from rlhf_lab.core.replay import Replay
-from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.state import State, Stateful
 from rlhf_lab.run import evaluation
 from rlhf_lab.run.build import Builder
 from rlhf_lab.run.collector import collect
 from rlhf_lab.run.schema import RunSettings
+from rlhf_lab.run.selection import Selection
 
 log = logging.getLogger(__name__)
+
+TEXT_HISTORY = 100_000  # steps; so that the final reward can be plotted over the whole run
 
 
 class Loop(Stateful):
     """The parts of a run, and one iteration over them. It touches no file."""
 
-    saved = ("clock", "env", "replay", "ledger", "reward_model", "algo")
+    saved = ("clock", "env", "replay", "ledger", "reward_model", "algo", "selection")
 
     def __init__(self, builder: Builder, settings: RunSettings) -> None:
         self.settings, self.device = settings, builder.device
@@ -36,13 +38,15 @@ class Loop(Stateful):
         self.clock = Clock(settings.steps)
 
         spec, copies = self.env.spec, self.algo.copies
-        history = max(self.algo.history, self.reward_model.history)
+        history = max(self.algo.history, self.reward_model.history, TEXT_HISTORY * spec.text)
         kind = FrameReplay if spec.stacked_frames else Replay
         self.replay = kind(spec, copies, history, self.device)
         self.ledger = builder.ledger
         self.ledger.open(copies, self.replay.table.capacity)
         self.env.start(copies)
-        self.warn_of_length = self.reward_model.net is not None
+        self.warn_of_length = self.reward_model.net is not None and spec.episode_steps > 1
+        networks = {"policy": self.algo.policy, "net": self.reward_model.net}
+        self.selection = Selection({name: n for name, n in networks.items() if n is not None})
 
     def iterate(self) -> Metrics:
         steps = collect(self.env, self.algo, self.ledger, self.clock)
@@ -50,10 +54,15 @@ class Loop(Stateful):
         self.clock.advance(steps.id.numel())
 
         was_exploring = self.reward_model.exploring
-        metrics = self.reward_model.update(self.replay, self.clock)
+        metrics = self.env.metrics() | self.reward_model.update(self.replay, self.clock)
         if was_exploring and not self.reward_model.exploring:
             self.algo.hand_over(self.replay, self.reward_model)
         metrics |= self.algo.update(self.replay, self.reward_model, self.clock)
+
+        act = evaluation.actor(self.algo.policy, self.algo.rng, greedy=True)
+        if (score := self.env.validate(act)) is not None:
+            self.selection.consider(score, self.clock.step)
+            metrics |= {"dev/score": score, "dev/best_step": self.selection.step}
 
         if self.warn_of_length and steps.terminated.any():
             self.warn_of_length = False
@@ -63,18 +72,25 @@ class Loop(Stateful):
             )
         return metrics
 
-    def evaluate(self, episodes: int) -> dict[str, float]:
-        rng = Stream(self.settings.seed, "evaluation", self.device)
-        act = evaluation.actor(self.algo.policy, rng, self.settings.eval.greedy)
-        seed = evaluation.episode_seed(self.settings.seed)
-        return evaluation.summarise(self.env.play(act, episodes, seed))
+    def evaluate(self, episodes: int | None) -> dict[str, float]:
+        settings = self.settings
+        act, seed = evaluation.trial(
+            self.algo.policy, settings.seed, settings.eval.greedy, self.device
+        )
+        return self.env.evaluate(act, episodes, seed)
 
     def reward_sample(self) -> tuple[np.ndarray, np.ndarray]:
+        if self.env.spec.labelled:  # its only steps are on texts that it was fitted to
+            return np.zeros(0), np.zeros(0)
         return evaluation.reward_sample(self.reward_model, self.replay, self.ledger)
 
     def assess_reward(self) -> dict[str, float]:
-        labels = evaluation.label_quality(self.reward_model, self.ledger)
+        labels = evaluation.label_quality(self.reward_model, self.ledger, self.settings.eval.labels)
         return labels | evaluation.reward_quality(*self.reward_sample())
+
+    def final_evaluation(self) -> dict[str, float]:
+        with self.selection.chosen():
+            return self.evaluate(self.settings.eval.episodes) | self.assess_reward()
 
     def weights_sha256(self) -> str:
         digest = hashlib.sha256()

@@ -4,13 +4,17 @@ from pathlib import Path
 
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.parts import Env
+from rlhf_lab.core.records import summarise
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.data.demonstrations import write_demonstrations
 from rlhf_lab.data.video import check_video_path, write_video
 from rlhf_lab.run import evaluation
+from rlhf_lab.run.console import number
 from rlhf_lab.run.hardware import threads
 from rlhf_lab.run.saved import SavedRun
 from rlhf_lab.run.schema import check_settings
+
+RECORDED_EPISODES = 100
 
 
 def rescore(
@@ -30,20 +34,20 @@ def rescore(
     saved = SavedRun(run, device)
     settings = check_settings(saved.config)
     env: Env = saved.builder.part("env")
-    episodes = episodes or settings.eval.episodes
+    episodes, policy = episodes or settings.eval.episodes, saved.policy()
     seed = settings.seed if seed is None else seed
-    rng, first = Stream(seed, "evaluation", saved.device), evaluation.episode_seed(seed)
-    act = evaluation.actor(saved.policy(), rng, settings.eval.greedy)
+    act, first = evaluation.trial(policy, seed, settings.eval.greedy, saved.device)
 
     with threads(settings.threads):
-        played = env.play(act, episodes, first, keep_steps=record is not None)
-    scores = evaluation.summarise(played)
-    lines = [
-        f"Score {scores['eval/score']:,.2f} ({env.score_name}; mean of {episodes} episodes, "
-        f"standard deviation {scores['eval/score_std']:,.2f})"
-    ]
-    if "eval/success_rate" in scores:
-        lines.append(f"Success in {scores['eval/success_rate']:.0%} of episodes")
+        if record is None:
+            scores = env.evaluate(act, episodes, first)
+        else:
+            played = env.play(act, episodes or RECORDED_EPISODES, first, keep_steps=True)
+            scores = summarise(played)
+        lines = _describe(scores, env.score_name, episodes)
+        for name, baseline in policy.baselines(Stream(seed, "baselines", saved.device)).items():
+            score = env.evaluate(evaluation.on_arrays(baseline, saved.device), episodes, first)
+            lines.append(f"With {name}: {number(score['eval/score'])}")
     if record is not None:
         write_demonstrations(record, played)
         lines.append(f"Demonstrations: {record}")
@@ -51,3 +55,15 @@ def rescore(
         write_video(video, env.film(act, first), env.frames_per_second)
         lines.append(f"Video: {video}")
     return "\n".join(lines)
+
+
+def _describe(scores: dict[str, float], score_name: str, episodes: int | None) -> list[str]:
+    spread = ""
+    if episodes and "eval/score_std" in scores:
+        spread = (
+            f"; mean of {episodes} episodes, standard deviation {scores['eval/score_std']:,.2f}"
+        )
+    lines = [f"Score {number(scores['eval/score'])} ({score_name}{spread})"]
+    if "eval/success_rate" in scores:
+        lines.append(f"Success in {scores['eval/success_rate']:.0%} of episodes")
+    return lines

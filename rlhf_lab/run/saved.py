@@ -11,11 +11,13 @@ from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.parts import Policy, RewardNet
 from rlhf_lab.core.spec import Spec
 from rlhf_lab.envs.spaces import Codec
+from rlhf_lab.nets.text import TextEnsemble
 from rlhf_lab.run.build import Builder
 from rlhf_lab.run.checkpoint import Checkpoints
 from rlhf_lab.run.folder import RunFolder
 from rlhf_lab.run.hardware import pick_device
 from rlhf_lab.run.schema import is_part, settings_of, target
+from rlhf_lab.text.codec import TextCodec, normal_form
 
 RunPath = str | os.PathLike[str]
 Network = TypeVar("Network", bound=nn.Module)
@@ -34,6 +36,7 @@ class SavedRun:
         self.spec = Spec(**state["spec"])
         self.device = pick_device(device)
         self.builder = Builder(self.config, self.device, self.spec)
+        self.builder.reward_net = self.reward
 
     def policy(self) -> Policy:
         return self._network("algo", "policy", Policy)  # type: ignore[type-abstract]
@@ -47,8 +50,9 @@ class SavedRun:
             choice = self.config["choices"][group]
             raise LabError(f"This run has no {path} to load: it used {group}={choice}.")
         network: Network = self.builder.build(node, path, settings_of(self.config[group]))
+        chosen = self.state["selection"]["weights"]  # on a dev set, if there was one
         try:
-            network.load_state_dict(self.state[group][name])
+            network.load_state_dict(chosen.get(name, self.state[group][name]))
         except RuntimeError as error:
             raise LabError(f"The saved weights do not fit {path} in the run's config.") from error
         return network.requires_grad_(False).eval()
@@ -57,10 +61,10 @@ class SavedRun:
 class TrainedPolicy:
     def __init__(self, run: SavedRun) -> None:
         self.network, self.device = run.policy(), run.device
-        self.codec = Codec(**run.spec.spaces)
+        self.codec = TextCodec(run.spec) if run.spec.text else Codec(**run.spec.spaces)
 
     def act(self, obs: Any) -> Any:
-        """One raw observation to the greedy action, ready for `env.step`."""
+        """One raw observation to the greedy action: ready for `env.step`, or in words."""
         batch = torch.from_numpy(self.codec.observations([obs])).to(self.device)
         return self.codec.raw_actions(self.network.greedy(batch).cpu().numpy())[0]
 
@@ -78,9 +82,26 @@ class TrainedReward:
         return self.network(*(torch.from_numpy(x).to(self.device) for x in inputs)).cpu().numpy()
 
 
+class TrainedTextReward:
+    def __init__(self, run: SavedRun) -> None:
+        self.network, self.device = run.reward(), run.device
+        self.codec = TextCodec(run.spec)
+
+    def __call__(self, prompts: Any, responses: Any) -> np.ndarray:
+        """N texts and the N answers to them, to N rewards."""
+        obs = torch.from_numpy(self.codec.observations(prompts)).to(self.device)
+        if isinstance(responses, str) or len(obs) != len(responses):
+            raise LabError(f"Give a list of {len(obs)} responses, one for each prompt.")
+        if not isinstance(self.network, TextEnsemble) or not len(obs):
+            return self.network(obs, obs).cpu().numpy() if len(obs) else np.zeros(0, np.float32)
+        texts = [normal_form(r if isinstance(r, str) else self.codec.join(r)) for r in responses]
+        return self.network.score_texts(obs, texts).cpu().numpy()
+
+
 def load_policy(run: RunPath, device: str = "cpu") -> TrainedPolicy:
     return TrainedPolicy(SavedRun(run, device))
 
 
-def load_reward(run: RunPath, device: str = "cpu") -> TrainedReward:
-    return TrainedReward(SavedRun(run, device))
+def load_reward(run: RunPath, device: str = "cpu") -> TrainedReward | TrainedTextReward:
+    saved = SavedRun(run, device)
+    return TrainedTextReward(saved) if saved.spec.text else TrainedReward(saved)

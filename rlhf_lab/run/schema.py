@@ -13,17 +13,20 @@ from rlhf_lab.core.imports import allow_local_modules
 from rlhf_lab.core.settings import Count, Natural, NonNegative
 from rlhf_lab.run.config import GROUPS, Config
 
-PARTS = (*GROUPS, "labels")
-PROVIDED = ("spec", "rng", "ledger")  # arguments that come from the run, never from the config
+PARTS = (*GROUPS, "labels", "encoder")
+OPTIONAL_PARTS = ("encoder",)  # only tasks on text have one
+# Arguments that come from the run, never from the config.
+PROVIDED = ("spec", "rng", "ledger", "reward_net")
 STRICT = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
 
 
 class EvalSettings(BaseModel):
     model_config = STRICT
-    episodes: Count
+    episodes: Count | None
     times: Natural
     interim_episodes: Count
     greedy: bool
+    labels: Count | None
 
 
 class WandbSettings(BaseModel):
@@ -45,6 +48,7 @@ class RunSettings(BaseModel):
     steps: Count
     resume: str | None
     checkpoint_seconds: NonNegative | None
+    reward_network: str
     eval: EvalSettings
     wandb: WandbSettings
     choices: dict[str, str | None]
@@ -52,6 +56,8 @@ class RunSettings(BaseModel):
 
 def check(config: Config) -> RunSettings:
     for name in PARTS:
+        if name in OPTIONAL_PARTS and name not in config:
+            continue
         if not is_part(config.get(name)):
             raise LabError(f"{name} must be a config with a _target_, not {config.get(name)!r}.")
         _check_part(config[name], name, {})

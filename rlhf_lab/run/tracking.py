@@ -3,13 +3,14 @@
 import logging
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from rlhf_lab.core.errors import LabError, first_line
 from rlhf_lab.run.config import Config
+from rlhf_lab.run.folder import RunFolder
 from rlhf_lab.run.metrics import Row
 from rlhf_lab.run.schema import WandbSettings
 
@@ -68,7 +69,9 @@ class Tracker:
             with self._tolerant("W&B failed ({}). Training goes on, and logs to its own folder."):
                 self.run.log(row)
 
-    def finish(self, result: dict[str, Any], curves: Path) -> None:
+    def finish(
+        self, result: dict[str, Any], folder: RunFolder, samples: Sequence[dict[str, Any]]
+    ) -> None:
         if self.run is None:
             return
         with self._tolerant("W&B could not close its run ({}). The run's own folder is whole."):
@@ -76,7 +79,11 @@ class Tracker:
 
             self.run.summary.update({k: v for k, v in result.items() if v is not None})
             if result["status"] == "finished":
-                self.run.summary["curves"] = wandb.Image(str(curves))
+                for plot in filter(Path.exists, [folder.curves, folder.confusion, folder.kl]):
+                    self.run.summary[plot.stem] = wandb.Image(str(plot))
+                if samples:
+                    rows = [list(sample.values()) for sample in samples]
+                    self.run.log({"samples": wandb.Table(list(samples[0]), rows)})
             self.run.finish(exit_code=int(result["status"] == "failed"))
 
     def _start(self, mode: str, folder: Path, options: dict[str, Any]) -> None:

@@ -10,7 +10,6 @@ from typing import Any
 
 from rlhf_lab.core.errors import LabError, first_line
 from rlhf_lab.core.state import Stateful
-from rlhf_lab.data.preferences import write_preferences
 from rlhf_lab.run.build import Builder
 from rlhf_lab.run.checkpoint import Checkpoints
 from rlhf_lab.run.config import Config, Request
@@ -19,6 +18,7 @@ from rlhf_lab.run.folder import Result, RunFolder
 from rlhf_lab.run.hardware import pick_device, threads
 from rlhf_lab.run.loop import Loop
 from rlhf_lab.run.metrics import MetricsFile, Row, read_metrics
+from rlhf_lab.run.outputs import export_labels, export_results
 from rlhf_lab.run.schema import check
 from rlhf_lab.run.signals import StopRequests
 from rlhf_lab.run.tracking import Tracker, choose_mode
@@ -30,7 +30,10 @@ LABEL_SETTINGS = ("labels", "annotator", "noise_model")
 
 
 class Training(Stateful):
-    saved = ("loop", "metrics", "spec", "wandb_id", "logged_up_to", "seconds", "initial_score")
+    saved = (
+        *("loop", "metrics", "spec", "wandb_id", "logged_up_to", "seconds"),
+        *("initial_score", "scored_at"),
+    )
 
     def __init__(self, request: Request, config: Config, folder: RunFolder) -> None:
         """Everything that can be refused is refused here, and nothing is written yet."""
@@ -50,10 +53,11 @@ class Training(Stateful):
         self.logged_up_to = -1  # the last step that an earlier process of this run sent to W&B
         self.seconds = 0.0
         self.initial_score: float | None = None
+        self.scored_at = -1  # the step of the latest final evaluation
         self.checkpoints = Checkpoints(folder.checkpoint)
         if (state := self.checkpoints.load()) is not None:
             if state["spec"] != self.spec:
-                raise LabError("The environment's spaces or limits have changed since this run.")
+                raise LabError("The environment or its data have changed since this run.")
             self.load_state_dict(state)
             if self.loop.clock.previous >= self.settings.steps:
                 taken = self.loop.clock.step
@@ -85,7 +89,7 @@ class Training(Stateful):
             self._report_early_end("failed", error=first_line(error))
             raise
         finally:
-            self.tracker.finish(self.result, self.folder.curves)
+            self.tracker.finish(self.result, self.folder, self.loop.env.samples)
         return self.result
 
     def _mention_ignored(self, keys: list[str], idle: set[tuple[str, str]]) -> None:
@@ -101,6 +105,8 @@ class Training(Stateful):
 
     def _train(self, stop: StopRequests) -> None:
         loop, clock, settings = self.loop, self.loop.clock, self.settings.eval
+        if self.initial_score is None:
+            self.metrics.pending |= loop.env.pretrain(loop.algo.policy, stop.raise_if_asked)
         with ProgressReport(clock) as progress:
             if self.initial_score is None:
                 self.metrics.pending |= loop.evaluate(settings.episodes)
@@ -111,10 +117,11 @@ class Training(Stateful):
                 metrics = loop.iterate()
                 fitted = "labels/count" in metrics
                 evaluating = clock.done or clock.passed(settings.times)
-                if evaluating:
-                    episodes = settings.episodes if clock.done else settings.interim_episodes
-                    metrics |= loop.evaluate(episodes)
-                if evaluating or fitted:
+                if clock.done:
+                    metrics |= loop.final_evaluation()
+                    self.scored_at = clock.step
+                elif evaluating or fitted:
+                    metrics |= loop.evaluate(settings.interim_episodes) if evaluating else {}
                     metrics |= loop.assess_reward()
                 self.metrics.pending |= metrics
                 if evaluating or fitted or clock.passed(METRIC_LINES):
@@ -144,17 +151,12 @@ class Training(Stateful):
         self.next_save = now + pause
 
     def _conclude(self) -> dict[str, Any]:
-        from rlhf_lab.reports.curves import plot_curves
-
         loop, rows = self.loop, read_metrics(self.folder.metrics)
-        final = rows[-1] if rows and rows[-1]["step"] == loop.clock.step else {}
-        if "eval/score" not in final:
-            final = loop.evaluate(self.settings.eval.episodes) | loop.assess_reward()
-        self._export_labels()
+        recorded = rows and rows[-1]["step"] == self.scored_at == loop.clock.step
+        final = rows[-1] if recorded else loop.final_evaluation()
         if self.uses_labels and loop.reward_model.labels() is None:
             log.warning("The run ended before it had any labels, so its reward was never fitted.")
-        title = "{reward_model} + {algo} on {env}".format(**self.settings.choices)
-        plot_curves(self.folder.curves, title, rows, *loop.reward_sample())
+        export_results(loop, self.folder, rows)
         return {
             "score": final["eval/score"],
             "success_rate": final.get("eval/success_rate"),
@@ -165,14 +167,10 @@ class Training(Stateful):
             "weights_sha256": loop.weights_sha256(),
         }
 
-    def _export_labels(self) -> None:
-        if (labels := self.loop.reward_model.labels()) is not None:
-            write_preferences(self.folder.labels, labels)
-
     def _report_early_end(self, status: str, **values: Any) -> None:
         with suppress(OSError):  # the disk may be the very reason
             self._report(status, **values)
-            self._export_labels()
+            export_labels(self.loop, self.folder)
 
     def _report(self, status: str, **values: Any) -> None:
         choices, labels = self.settings.choices, self.loop.reward_model.labels()

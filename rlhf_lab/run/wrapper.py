@@ -8,7 +8,7 @@ import gymnasium
 
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.envs.spaces import describe
-from rlhf_lab.run.saved import RunPath, load_reward
+from rlhf_lab.run.saved import RunPath, TrainedReward, load_reward
 
 
 class LearnedRewardWrapper(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
@@ -17,7 +17,10 @@ class LearnedRewardWrapper(gymnasium.Wrapper, gymnasium.utils.RecordConstructorA
     def __init__(self, env: gymnasium.Env, run: RunPath, device: str = "cpu") -> None:
         gymnasium.utils.RecordConstructorArgs.__init__(self, run=os.fspath(run), device=device)
         gymnasium.Wrapper.__init__(self, env)
-        self.learned_reward = load_reward(run, device)
+        reward = load_reward(run, device)
+        if not isinstance(reward, TrainedReward):
+            raise LabError("This run's reward is for text. Call rlhf_lab.load_reward(run) instead.")
+        self.learned_reward = reward
         for name, space in ("obs", env.observation_space), ("action", env.action_space):
             given, trained = describe(space), self.learned_reward.codec.descriptions[name]
             if given | {"dtype": None} != trained | {"dtype": None}:

@@ -1,6 +1,4 @@
-import os
 import pickle
-from pathlib import Path
 
 import gymnasium
 import minari
@@ -11,6 +9,8 @@ from minari.data_collector import EpisodeBuffer
 from rlhf_lab import LabError
 from rlhf_lab.core.spec import Spec
 from rlhf_lab.data.demonstrations import read_demonstrations
+from rlhf_lab.data.public import fetch
+from tests.helpers import public_data
 
 BOX, DISCRETE = Spec((3,), low=(-2.0,), high=(2.0,)), Spec((3,), choices=2)
 OBS, ACTIONS = np.arange(15.0).reshape(5, 3), np.linspace(-1, 1, 5)[:, None]
@@ -85,9 +85,7 @@ def test_other_files_are_named(content, message, tmp_path):
 
 
 def test_the_imitation_librarys_real_file():
-    path = Path(os.environ.get("RLHF_LAB_DATA", ""), "imitation_rollouts/pendulum_0/final.npz")
-    if not path.is_file():
-        pytest.skip("RLHF_LAB_DATA has no imitation_rollouts")
+    path = fetch(public_data("imitation_rollouts/pendulum_0/final.npz"))
     shown = read_demonstrations("imitation_rollouts/pendulum_0/final.npz", BOX)
     angle = np.arctan2(shown.obs[:, 1], shown.obs[:, 0])
     cost = angle**2 + 0.1 * shown.obs[:, 2] ** 2 + 0.001 * shown.actions[:, 0] ** 2

@@ -1,11 +1,11 @@
 import json
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
 
-from rlhf_lab.core.records import Labels
 from rlhf_lab.labels.rime import Rime
 from tests.helpers import labels_of
 
@@ -83,7 +83,7 @@ def test_one_pair_gives_the_prob_variant_no_allowance():
 def test_among_more_choices_it_flips_to_a_near_certain_one():
     probs = torch.tensor([[[1e-5, 1e-5, 1 - 2e-5]], [[1e-5, 0.5, 0.5]], [[0.9, 0.05, 0.05]]])
     plain = labels_of([0, 0, 0])
-    labels = Labels(plain.items, torch.eye(3)[[0, 0, 0]][:, None], plain.mask, plain.annotator)
+    labels = replace(plain, target=torch.eye(3)[[0, 0, 0]][:, None])
     verdict = settled().review(probs.log(), labels)
     assert verdict.target.argmax(-1)[:, 0].tolist() == [2, 0, 0]
     assert verdict.weight[:, 0].tolist() == [1, 0, 1]

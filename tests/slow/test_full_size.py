@@ -7,7 +7,10 @@ from tests.run.test_resume import assert_same_run, crash_at, resume
 
 pytestmark = pytest.mark.slow
 
-EXPERIMENTS = sorted(path.stem for path in CONF.glob("experiment/*.yaml"))
+ON_TEXT = "hausa", "prompt", "vhrl"  # test_language.py has those
+EXPERIMENTS = sorted(
+    path.stem for path in CONF.glob("experiment/*.yaml") if not path.stem.startswith(ON_TEXT)
+)
 
 
 @pytest.mark.parametrize("control", ["reward_model=constant", "noise_model.rate=0.5"])

@@ -1,0 +1,4 @@
+# Supervised learning: gives the answer that the reward model scores highest. A step is an epoch.
+_target_: rlhf_lab.algos.greedy.Greedy
+policy:
+  _target_: rlhf_lab.policies.best_answer.BestAnswer

@@ -1,0 +1,8 @@
+# @package _global_
+# Hausa named entities with XLM-RoBERTa fine-tuned, as published. It wants a GPU.
+defaults:
+  - shared/hedderich
+  - override /env: ner
+  - _self_
+
+reward_model: {batch_size: 32}

@@ -1,0 +1,12 @@
+# @package _global_
+# PromptPG (Lu et al., 2023). It used GPT-3: name a capable model with env.answerer.name and .url.
+defaults:
+  - shared/paper_selector
+  - override /env: tabmwp
+  - override /algo: reinforce
+  - override /reward_model: env
+  - _self_
+
+steps: 3200
+env: {solutions: true}
+algo: {standardise: false, entropy_weight: 0.0}

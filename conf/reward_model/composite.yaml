@@ -1,0 +1,2 @@
+# For dialogue: the rewards in env.rewards, each discounted and standardised, and then weighted.
+_target_: rlhf_lab.rewards.fixed.CompositeReward

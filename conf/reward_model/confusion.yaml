@@ -1,0 +1,10 @@
+# Trains on noisy labels through a confusion matrix, counted on vetted ones (Hedderich et al., 2020).
+defaults:
+  - bradley_terry
+  - _self_
+
+denoiser:
+  _target_: rlhf_lab.labels.confusion.Confusion
+estimate: subset  # count on the vetted items (subset), or on all of train_clean (full), as an oracle
+io: false  # for tags: count B-X and I-X as one
+smoothing: 1.0  # raise the matrix's entries to this power; the paper's smoothing is 0.8

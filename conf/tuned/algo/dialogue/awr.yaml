@@ -1,0 +1,10 @@
+# @package _global_
+algo:
+  copies: 32
+  rollout: ${env.turns}
+  gamma: 0.5
+  lr: 3e-4
+  temperature: 1.0
+  buffer_iterations: 1
+  batch_size: 48
+  policy_updates: 2

@@ -1,0 +1,89 @@
+"""Questions with their answers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from rlhf_lab.core.errors import LabError
+from rlhf_lab.data import public
+from rlhf_lab.data.conversations import daily_dialog
+from rlhf_lab.data.splits import hold_out
+from rlhf_lab.data.tables import Column, read_table
+
+# DailyDialog's acts, as words that a small language model knows.
+ACTS = {
+    "inform": "statement",
+    "question": "question",
+    "directive": "request",
+    "commissive": "promise",
+}
+ACT_WORDS = 20  # longer utterances tend to do several things
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    answer: str
+
+
+class HasText(Protocol):
+    @property
+    def text(self) -> str: ...
+
+
+Item = TypeVar("Item", bound=HasText)
+
+
+def read_questions(
+    path: Path, question_column: str | None, answer_column: str | None
+) -> list[Question]:
+    columns = [
+        Column(
+            [question_column] if question_column else ["question", "prompt", "input", "text"],
+            "env.question_column",
+        ),
+        Column(
+            [answer_column] if answer_column else ["answer", "label", "target", "output"],
+            "env.answer_column",
+        ),
+    ]
+    questions = []
+    for row in read_table(path, columns):
+        question = Question(row.text(0), row.text(1))
+        if not (question.text and question.answer):
+            raise LabError(f"{row.where} has no {'answer' if question.text else 'question'}.")
+        if "\n" in question.answer:
+            raise LabError(f"{row.where}: an answer must be one line.")
+        questions.append(question)
+    return questions
+
+
+def train_and_test(
+    read: Callable[[Path], list[Item]], path: str, test_path: str | None
+) -> tuple[list[Item], list[Item]]:
+    """Without a test file, a fifth is held out. No test text stays in the training set."""
+    train = read(public.locate(path))
+    if test_path is None:
+        return hold_out(train, lambda item: item.text, path)
+    test = read(public.locate(test_path))
+    return _without(train, test), test
+
+
+def dialogue_acts() -> tuple[list[Question], list[Question]]:
+    """Short utterances for training and testing, with each act as common as the others."""
+    dialogues = daily_dialog()
+
+    def balanced(split: str) -> list[Question]:
+        turns = (turn for dialogue in dialogues[split] for turn in dialogue)
+        acts = {text: act for text, act in turns if len(text.split()) <= ACT_WORDS}
+        each = [[Question(t, ACTS[a]) for t, a in acts.items() if a == act] for act in ACTS]
+        return [question for row in zip(*each, strict=False) for question in row]
+
+    test = balanced("test")
+    return _without(balanced("train"), test), test
+
+
+def _without(train: list[Item], test: list[Item]) -> list[Item]:
+    tested = {item.text for item in test}
+    return [item for item in train if item.text not in tested]

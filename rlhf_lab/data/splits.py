@@ -1,0 +1,88 @@
+"""The files of a task with clean and noisy labels."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from rlhf_lab.core.errors import LabError
+from rlhf_lab.data import public
+from rlhf_lab.data.labelled import Item, check_paired
+
+FILES = "train_clean", "train_clean_noisy_labels", "train_noisy", "dev", "test"
+SUFFIXES = {".tsv", ".csv", ".jsonl", ".json", ".conll", ".txt", ".bio", ".iob"}
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Splits:
+    train: list[Item]
+    paired: list[Item]  # the same items with noisy labels, or none
+    pool: list[Item]  # other items with noisy labels, or none
+    dev: list[Item]
+    test: list[Item]
+
+
+def read_splits(source: str, read: Callable[[Path], list[Item]]) -> Splits:
+    """`source` is a folder with some of `FILES`, one file, or the name of a public data set."""
+    paths = _paths(source)
+    train, paired, pool, dev, test = (read(paths[f]) if f in paths else [] for f in FILES)
+    if paired:
+        check_paired(train, paired)
+    if (
+        not test
+    ):  # by the text alone, so that every run has the same split and repeats stay together
+        test, train, paired = _split_off(train, paired, range(2))
+        if not dev:
+            dev, train, paired = _split_off(train, paired, range(2, 3))
+        if not (train and test):
+            raise LabError(f"{paths[FILES[0]]} has too few items to hold some out for testing.")
+    return Splits(train, paired, pool, dev, test)
+
+
+def _paths(source: str) -> dict[str, Path]:
+    path = Path(source).expanduser()
+    if path.is_file():
+        return {FILES[0]: path}
+    if source in public.DATA_SETS and not path.exists():
+        return {name: public.fetch(f"{source}/{name}.tsv") for name in FILES}
+    if not path.is_dir():
+        raise LabError(f"env.path={source} does not exist.")
+    paths: dict[str, Path] = {}
+    for file in sorted(path.iterdir()):
+        plain = Path(file.name.lower().removesuffix(".gz"))
+        name = FILES[0] if plain.stem == "train" else plain.stem
+        if name in FILES and plain.suffix in SUFFIXES:
+            if name in paths:
+                raise LabError(f"{paths[name]} and {file} are both the {name} file. Keep one.")
+            paths[name] = file
+    if FILES[0] not in paths:
+        raise LabError(f"{path} has no train_clean file. Its files are named {', '.join(FILES)}.")
+    return paths
+
+
+def _split_off(train: list[Item], paired: list[Item], tenths: range) -> tuple[list[Item], ...]:
+    held = [tenth(" ".join(item.pieces)) in tenths for item in train]
+    kept = (
+        [i for i, out in zip(items, held, strict=False) if not out] for items in (train, paired)
+    )
+    return [item for item, out in zip(train, held, strict=True) if out], *kept
+
+
+def hold_out(
+    items: list[T], text: Callable[[T], str], source: str, tenths: int = 2
+) -> tuple[list[T], list[T]]:
+    """The rest, and about so many tenths: the same in every run, with repeats kept together."""
+    parts: tuple[list[T], list[T]] = [], []
+    for item in items:
+        parts[tenth(text(item)) < tenths].append(item)
+    if not all(parts):
+        raise LabError(f"{source} has too few items ({len(items)}) to hold some out for testing.")
+    return parts
+
+
+def tenth(text: str) -> int:
+    """Which of ten parts a text belongs to."""
+    return int.from_bytes(hashlib.sha256(text.encode(errors="replace")).digest()[:8]) % 10

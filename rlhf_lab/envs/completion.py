@@ -1,0 +1,107 @@
+"""Completing prompts, for a classifier's approval."""
+
+import logging
+from functools import cached_property
+
+import numpy as np
+
+from rlhf_lab.core.parts import Actor
+from rlhf_lab.core.records import Metrics
+from rlhf_lab.core.rng import Stream
+from rlhf_lab.core.settings import Count
+from rlhf_lab.core.spec import Spec
+from rlhf_lab.data import public
+from rlhf_lab.data.prompts import default_prompts, read_prompts
+from rlhf_lab.data.splits import hold_out
+from rlhf_lab.envs.text import OneStepEnv, digest, sample
+from rlhf_lab.text import hub, words
+from rlhf_lab.text.classifier import TextClassifier
+from rlhf_lab.text.codec import TextCodec, pack
+
+log = logging.getLogger(__name__)
+
+EVALUATION_BATCH = 64
+
+
+class Completion(OneStepEnv):
+    """The true reward is the judge's probability of `label`, for the completion alone."""
+
+    def __init__(
+        self,
+        rng: Stream,
+        model: str,
+        judge: str,
+        label: str = "positive",
+        path: str | None = None,
+        prompt_column: str | None = None,
+        max_prompt_tokens: Count = 128,
+        max_new_tokens: Count = 16,
+        group: Count = 4,
+    ) -> None:
+        prompts = (
+            default_prompts() if path is None else read_prompts(public.locate(path), prompt_column)
+        )
+        train, self.test = hold_out(_shortened(prompts, model, max_prompt_tokens), str, str(path))
+        super().__init__(rng, train)
+        self.judge_name, self.label, self.device = judge, label, rng.device
+        self.score_name = f"chance of {label}"
+        self.spec = Spec(
+            self.texts.shape[1:],
+            len(hub.load_tokenizer(model)),
+            episode_steps=1,
+            segment_steps=1,
+            task="completion",
+            tokenizer=model,
+            factors=max_new_tokens,
+            group=group,
+            data_sha256=digest(prompts),
+        )
+        self.codec = TextCodec(self.spec)
+        self.written: list[str] = []
+
+    @cached_property
+    def classifier(self) -> TextClassifier:
+        return TextClassifier(self.judge_name, self.device)
+
+    def judge(self, rows: list[int], action: np.ndarray) -> np.ndarray:
+        texts = self.codec.texts(action)
+        self.written += texts
+        return self.classifier.chance(texts, self.label).numpy()
+
+    def metrics(self) -> Metrics:
+        written, self.written = self.written, []
+        return {**words.variety(written)}
+
+    def evaluate(self, act: Actor, episodes: int | None, seed: int) -> dict[str, float]:
+        """Where there are fewer held-out prompts than episodes, each is completed several times."""
+        held = sample(self.test, episodes, Stream(seed))
+        prompts = [held[at % len(held)] for at in range(episodes or len(held))]
+        batches = (
+            prompts[at : at + EVALUATION_BATCH] for at in range(0, len(prompts), EVALUATION_BATCH)
+        )
+        texts = [text for batch in batches for text in self.codec.texts(act(pack(batch)))]
+        chances = self.classifier.chance(texts, self.label).numpy()
+        self.samples = [
+            {"prompt": prompt, "completion": text, "score": round(float(chance), 4)}
+            for prompt, text, chance in zip(prompts, texts, chances, strict=True)
+        ]
+        scores = {"score": chances.mean(), "success_rate": (chances > 0.5).mean()}
+        return {
+            f"eval/{name}": float(value) for name, value in (scores | words.variety(texts)).items()
+        }
+
+
+def _shortened(prompts: list[str], model: str, limit: int) -> list[str]:
+    if not prompts:
+        return prompts
+    tokenizer = hub.load_tokenizer(model)
+    rows = tokenizer(prompts, add_special_tokens=False, verbose=False).input_ids
+    if long := sum(len(row) > limit for row in rows):
+        log.warning(
+            f"{long} of {len(rows)} prompts keep only their last {limit} tokens: "
+            "see env.max_prompt_tokens."
+        )
+    return [
+        tokenizer.decode(row[-limit:]) if len(row) > limit else prompt
+        for prompt, row in zip(prompts, rows, strict=True)
+    ]

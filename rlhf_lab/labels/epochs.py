@@ -1,0 +1,37 @@
+"""Epochs over a few clean labels and many noisy ones (Hedderich et al., EMNLP 2020)."""
+
+from rlhf_lab.core.clock import Clock
+from rlhf_lab.core.parts import Annotator
+from rlhf_lab.core.records import Labels
+from rlhf_lab.core.replay import Replay
+from rlhf_lab.core.rng import Stream
+from rlhf_lab.core.settings import Count
+from rlhf_lab.labels.source import LabelSource
+from rlhf_lab.nets.ensemble import Ensemble
+
+
+class Epochs(LabelSource):
+    """The first epoch is clean. Each later one has a fresh noisy subsample, then the clean set."""
+
+    def __init__(
+        self,
+        annotator: Annotator,
+        rng: Stream,
+        budget: Count | None = None,
+        subsample: Count | None = None,
+    ) -> None:
+        super().__init__(annotator, rng)
+        self.budget, self.subsample = budget, subsample
+
+    def ask(self, replay: Replay, net: Ensemble, clock: Clock) -> None:
+        if not len(self.store):
+            self.annotator.recall(self.budget)
+
+    def lessons(self, fresh: bool) -> list[Labels]:
+        labels = self.store.all()
+        clean, pool = labels[labels.vetted], (~labels.vetted).nonzero()[:, 0]
+        if fresh and len(clean):
+            return [clean]
+        count = self.subsample or len(clean) or len(pool)
+        noisy = labels[pool[self.rng.permutation(len(pool))[:count]]]
+        return [lesson for lesson in (noisy, clean) if len(lesson)]

@@ -1,0 +1,1 @@
+"""Text as tensors, and pretrained models from Hugging Face."""

@@ -1,0 +1,55 @@
+"""Any Hugging Face text classifier, as a judge."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from rlhf_lab.core.errors import LabError
+from rlhf_lab.text import hub
+
+HYPOTHESIS = "This text is {}."
+
+
+class TextClassifier:
+    def __init__(self, name: str, device: torch.device) -> None:
+        self.model = hub.load_model(name, "AutoModelForSequenceClassification").to(device)
+        self.name, self.tokenizer, config = name, hub.load_tokenizer(name), self.model.config
+        self.labels = [config.id2label[at].casefold() for at in range(config.num_labels)]
+        self.exclusive = (
+            len(self.labels) > 1 and config.problem_type != "multi_label_classification"
+        )
+
+    def probabilities(self, texts: Sequence[str]) -> Tensor:
+        """[B, labels]"""
+        logits = self._logits(texts)
+        return logits.softmax(-1) if self.exclusive else logits.sigmoid()
+
+    def chance(self, texts: Sequence[str], label: str) -> Tensor:
+        """[B]. An NLI model can judge any label, by whether a text entails "This text is LABEL"."""
+        if label.casefold() in self.labels or len(self.labels) == 1:
+            at = self.labels.index(label.casefold()) if len(self.labels) > 1 else 0
+            return self.probabilities(texts)[:, at]
+        if "entailment" not in self.labels:
+            raise LabError(
+                f"{self.name} has no label {label!r}, but {', '.join(self.labels[:30])}."
+            )
+        logits = self._logits(texts, HYPOTHESIS.format(label))
+        if "neutral" in self.labels:
+            logits[:, self.labels.index("neutral")] = -torch.inf
+        return logits.softmax(-1)[:, self.labels.index("entailment")]
+
+    @torch.no_grad()
+    def _logits(self, texts: Sequence[str], second: str | None = None) -> Tensor:
+        limit = hub.context_size(self.model, self.tokenizer)
+        seconds = second and [second] * len(texts)
+        encoded = self.tokenizer(list(texts), seconds, truncation=True, max_length=limit)
+        logits = torch.zeros(len(texts), len(self.labels), dtype=torch.float64, device="cpu")
+        fillers, device = {"input_ids": self.tokenizer.pad_token_id or 0}, self.model.device
+        for batch in hub.similar_lengths([len(row) for row in encoded.input_ids]):
+            inputs = {
+                key: hub.pad([rows[at] for at in batch], device, filler=fillers.get(key, 0))[0]
+                for key, rows in encoded.items()
+            }
+            logits[batch] = self.model(**inputs).logits.cpu().double()
+        return logits

@@ -1,0 +1,90 @@
+"""Text on one side, the learner's arrays on the other.
+
+An observation is its UTF-8 bytes. So the replay, the labels and the checkpoints know nothing of
+text, and each network brings its own tokenizer.
+"""
+
+import unicodedata
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from rlhf_lab.core.errors import LabError
+from rlhf_lab.core.spec import Spec
+from rlhf_lab.text import words
+from rlhf_lab.text.hub import load_tokenizer
+
+PAD = b"\xff"  # never occurs in UTF-8
+SEPARATOR = "\x1f"  # between the words of a sentence to tag, or the lines of a conversation
+
+
+def pack(texts: Sequence[str], width: int | None = None) -> np.ndarray:
+    """[N, width] bytes; by default as wide as the longest text."""
+    encoded = [text.encode(errors="replace") for text in texts]
+    width = width or max([1, *map(len, encoded)])
+    joined = bytearray().join(text[:width].ljust(width, PAD) for text in encoded)
+    return np.frombuffer(joined, np.uint8).reshape(len(texts), width)
+
+
+def unpack(obs: Tensor | np.ndarray) -> list[str]:
+    """Any leading dimensions are flattened."""
+    array = obs.cpu().numpy() if isinstance(obs, Tensor) else obs
+    rows = array.reshape(-1, array.shape[-1])
+    return [row.tobytes().rstrip(PAD).decode(errors="ignore") for row in rows]
+
+
+def normal_form(text: str) -> str:
+    return unicodedata.normalize("NFC", text).replace(SEPARATOR, " ")
+
+
+def transcript(lines: Sequence[str]) -> str:
+    """A conversation for reading. The user speaks first."""
+    return "\n".join(f"{('user', 'bot')[at % 2]}: {line}" for at, line in enumerate(lines))
+
+
+class TextCodec:
+    """As `Codec` is for control tasks."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+        self._text = lru_cache(2**14)(self._decode)  # labelled actions are read in every pass
+
+    def observations(self, raw: Sequence[str | Sequence[str]]) -> np.ndarray:
+        """Each is a text; or a sentence's words, or a conversation's lines."""
+        if isinstance(raw, str):
+            raise LabError("Give a list of texts, not one text.")
+        return pack([self._observation(one) for one in raw])
+
+    def texts(self, actions: Tensor | np.ndarray) -> list[str]:
+        rows = actions.reshape(-1, self.spec.latent + self.spec.factors)[:, self.spec.latent :]
+        return [self._text(tuple(row)) for row in rows.tolist()]
+
+    def join(self, pieces: Sequence[str]) -> str:
+        if self.spec.task == "dialogue":
+            return words.join(pieces)
+        return ("\n\n" if self.spec.task == "examples" else " ").join(pieces).strip()
+
+    def raw_actions(self, actions: np.ndarray) -> list[str] | list[list[str]]:
+        """A class or a reply is a text; tags and examples are lists of them."""
+        if self.spec.task in ("tags", "examples"):
+            return [[self.spec.words[at] for at in row if at >= 0] for row in actions.tolist()]
+        return self.texts(actions)
+
+    def _decode(self, row: tuple[float, ...]) -> str:
+        chosen = [int(choice) for choice in row if choice >= 0]
+        if self.spec.tokenizer:
+            return load_tokenizer(self.spec.tokenizer).decode(chosen, skip_special_tokens=True)
+        return self.join([self.spec.words[at] for at in chosen])
+
+    def _observation(self, raw: Any) -> str:
+        in_pieces = self.spec.task in ("tags", "dialogue")
+        if isinstance(raw, str):
+            pieces = raw.split() if self.spec.task == "tags" else [raw]
+        elif in_pieces and isinstance(raw, Sequence) and all(isinstance(p, str) for p in raw):
+            pieces = list(raw)
+        else:
+            raise LabError(f"This run takes text, not {type(raw).__name__}.")
+        return SEPARATOR.join(map(normal_form, pieces))

@@ -1,0 +1,134 @@
+"""Texts to vectors, through any Hugging Face encoder."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+import torch
+from annotated_types import Ge
+from torch import Tensor, nn
+
+from rlhf_lab.core.cache import Cache
+from rlhf_lab.core.errors import LabError
+from rlhf_lab.core.settings import Natural, Positive
+from rlhf_lab.text import hub
+from rlhf_lab.text.codec import SEPARATOR
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class EncoderChoice:
+    """The `encoder` of a config. Each network that takes it loads a copy of its own."""
+
+    name: str
+    fine_tune: bool = False
+    tune_embeddings: bool = False
+    lr: Positive = 5e-5
+    layers: Natural | None = None
+    pooling: Literal["mean", "first"] = "mean"
+    max_tokens: Annotated[int, Ge(8)] = 100
+
+    @property
+    def idle_settings(self) -> tuple[str, ...]:
+        return () if self.fine_tune else ("tune_embeddings", "lr")
+
+
+class TextEncoder(nn.Module):
+    """A vector for each text or, with `words`, for each of its words. If frozen, it caches them."""
+
+    def __init__(self, choice: EncoderChoice, words: bool = False) -> None:
+        super().__init__()
+        config = hub.load_config(choice.name)
+        depth = config.num_hidden_layers
+        if (choice.layers or 0) > depth:
+            raise LabError(
+                f"encoder.layers={choice.layers}, but {choice.name} has {depth}. "
+                "Set encoder.layers=null for all."
+            )
+        config.num_hidden_layers = depth if choice.layers is None else choice.layers
+        model = hub.load_model(choice.name, "AutoModel", config=config)
+        self.model = model.get_encoder() if config.is_encoder_decoder else model
+        self.tokenizer = hub.load_tokenizer(choice.name, words)
+        self.size: int = config.hidden_size
+        self.words, self.pooling = words, choice.pooling
+        self.max_tokens = min(choice.max_tokens, hub.context_size(model, self.tokenizer))
+        self.warned = False
+        self.cache: Cache | None = None
+        if choice.fine_tune:
+            self.model.requires_grad_(True)
+            self.model.get_input_embeddings().requires_grad_(choice.tune_embeddings)
+            for parameter in self.model.parameters():
+                parameter.own_lr = choice.lr
+        else:
+            maker = hub.version(choice.name), choice.layers, words, self.pooling, self.max_tokens
+            self.cache = Cache("features", maker)
+        hub.save_trained_only(self.model)
+
+    def forward(self, texts: Sequence[str]) -> Tensor:
+        """[B, size]; or [B, most words, size], padded with zeros."""
+        if self.cache is None:
+            distinct = list(dict.fromkeys(texts))
+            found = dict(zip(distinct, self._encode(distinct), strict=True))
+            vectors = nn.utils.rnn.pad_sequence([found[text] for text in texts], batch_first=True)
+        else:
+            kept = self.cache.get(texts, self._encode_to_bytes)
+            width = max(map(len, kept))
+            flat = np.frombuffer(bytearray().join(b.ljust(width, b"\0") for b in kept), np.float32)
+            vectors = torch.from_numpy(flat).view(len(texts), -1, self.size).to(self.model.device)
+        return vectors if self.words else vectors[:, 0]
+
+    @torch.no_grad()
+    def _encode_to_bytes(self, texts: list[str]) -> list[bytes]:
+        return [vectors.cpu().numpy().tobytes() for vectors in self._encode(texts)]
+
+    def _encode(self, texts: list[str]) -> list[Tensor]:
+        """[1, size] or [words, size] for each text."""
+        if not self.words:
+            return [self._pool(states) for states in self._states(self._tokenise(texts))]
+        windows = [self._windows(text.split(SEPARATOR)) for text in texts]
+        states = iter(self._states([ids for sentence in windows for ids, _ in sentence]))
+        return [torch.cat([next(states)[firsts] for _, firsts in sentence]) for sentence in windows]
+
+    def _pool(self, states: Tensor) -> Tensor:
+        return states.mean(0, keepdim=True) if self.pooling == "mean" else states[:1]
+
+    def _tokenise(self, texts: list[str]) -> list[list[int]]:
+        rows = self.tokenizer(texts, truncation=True, max_length=self.max_tokens).input_ids
+        if not self.warned and any(len(row) == self.max_tokens for row in rows):
+            self.warned = True
+            log.warning(f"Some texts are cut to {self.max_tokens} tokens: see encoder.max_tokens.")
+        return [row or [self.tokenizer.eos_token_id] for row in rows]
+
+    def _windows(self, words: list[str]) -> list[tuple[list[int], list[int]]]:
+        """Stretches of whole words that fit: their tokens, and where each word's first one is."""
+        tokens = self.tokenizer(words, is_split_into_words=True, verbose=False)
+        owners = tokens.word_ids()
+        pieces: list[list[int]] = [[] for _ in words]
+        for token, owner in zip(tokens.input_ids, owners, strict=True):
+            if owner is not None:
+                pieces[owner].append(token)
+        inner = [at for at, owner in enumerate(owners) if owner is not None] or [len(owners)]
+        opening, closing = tokens.input_ids[: inner[0]], tokens.input_ids[inner[-1] + 1 :]
+        room = self.max_tokens - len(closing)
+        windows: list[tuple[list[int], list[int]]] = []
+        for piece in pieces:
+            piece = piece[: room - len(opening)] or [self.tokenizer.unk_token_id or 0]
+            if not windows or len(windows[-1][0]) + len(piece) > room:
+                windows.append((list(opening), []))
+            ids, firsts = windows[-1]
+            firsts.append(len(ids))
+            ids += piece
+        return [(ids + closing, firsts) for ids, firsts in windows]
+
+    def _states(self, rows: list[list[int]]) -> list[Tensor]:
+        """The last layer's states for each row of tokens."""
+        states: dict[int, Tensor] = {}
+        for batch in hub.similar_lengths([len(row) for row in rows]):
+            filler = self.tokenizer.pad_token_id or 0
+            ids, mask = hub.pad([rows[at] for at in batch], self.model.device, filler=filler)
+            last = self.model(input_ids=ids, attention_mask=mask).last_hidden_state
+            states |= {at: own[: len(rows[at])] for at, own in zip(batch, last, strict=True)}
+        return [states[at] for at in range(len(rows))]

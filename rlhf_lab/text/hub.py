@@ -1,0 +1,132 @@
+"""Loads Hugging Face models, by name or from a folder."""
+
+import functools
+import hashlib
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rlhf_lab.core.errors import LabError, first_line
+
+log = logging.getLogger(__name__)
+
+
+@functools.cache
+def load_tokenizer(name: str, words: bool = False) -> Any:
+    """`words`: for sentences that are already split. Shared, so leave its settings alone."""
+    with _loading(name) as transformers:
+        options = {"add_prefix_space": True} if words else {}
+        return transformers.AutoTokenizer.from_pretrained(name, **options)
+
+
+def load_config(name: str) -> Any:
+    with _loading(name) as transformers:
+        return transformers.AutoConfig.from_pretrained(name)
+
+
+def load_model(name: str, kind: str, **changes: Any) -> Any:
+    """`kind` names an auto class. Frozen, without dropout, and in float32, which CPUs need."""
+    with _loading(name) as transformers:
+        model, report = getattr(transformers, kind).from_pretrained(
+            name, dtype=torch.float32, output_loading_info=True, **changes
+        )
+    if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
+        raise LabError(f"{name} was not trained for this use ({kind}): it has no {missing[0]}.")
+    return model.eval().requires_grad_(False)
+
+
+def version(name: str) -> str:
+    """Changes when the model does, so that nothing cached for it goes stale."""
+    folder = Path(name).expanduser()
+    if not folder.is_dir():
+        with _loading(name) as transformers:
+            folder = Path(transformers.utils.cached_file(name, "config.json")).parent
+        return f"{name}@{folder.name}"
+    files = sorted((f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in folder.iterdir())
+    return hashlib.sha256(repr((folder.resolve(), files)).encode()).hexdigest()
+
+
+def context_size(model: Any, tokenizer: Any) -> int:
+    """The most tokens that the model takes."""
+    positions = getattr(model.config, "max_position_embeddings", None) or 2**20
+    return min(positions, tokenizer.model_max_length)
+
+
+def save_trained_only(model: nn.Module) -> None:
+    """Leave what is frozen out of the model's `state_dict`: it is loaded by name again."""
+    parameters = model.named_parameters(remove_duplicate=False)
+    frozen = [name for name, parameter in parameters if not parameter.requires_grad]
+
+    def drop(_: nn.Module, state: dict[str, Tensor], prefix: str, __: Any) -> None:
+        for name in frozen:
+            del state[prefix + name]
+
+    def restore(module: nn.Module, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+        held = dict(module.named_parameters(remove_duplicate=False))
+        state.update({prefix + name: held[name] for name in frozen})
+
+    model.register_state_dict_post_hook(drop)
+    model.register_load_state_dict_pre_hook(restore)
+
+
+def whole_state(model: nn.Module) -> dict[str, Tensor]:
+    """The `state_dict` with what `save_trained_only` leaves out."""
+    parameters = model.named_parameters(remove_duplicate=False)
+    return model.state_dict() | {name: parameter.detach() for name, parameter in parameters}
+
+
+def pad(
+    rows: Sequence[Sequence[int]], device: torch.device, left: bool = False, filler: int = 0
+) -> tuple[Tensor, Tensor]:
+    """Token ids, and a mask that is 1 where they are real."""
+    width = max(map(len, rows))
+    gaps = [[-1] * (width - len(row)) for row in rows]
+    filled = [[*gap, *row] if left else [*row, *gap] for row, gap in zip(rows, gaps, strict=True)]
+    ids = torch.tensor(filled, dtype=torch.long, device=device)
+    return ids.masked_fill(ids < 0, filler), (ids >= 0).long()
+
+
+def run_causal(model: Any, ids: Tensor, mask: Tensor, keep: int = 1, **options: Any) -> Any:
+    """With logits for the last `keep` tokens. `mask` covers cached ones too, and may have gaps."""
+    positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
+    # As indices: given a count, the output layer gets a strided slice, and is many times slower.
+    kept = torch.arange(ids.shape[1] - keep, ids.shape[1], device=ids.device)
+    return model(ids, attention_mask=mask, position_ids=positions, logits_to_keep=kept, **options)
+
+
+def similar_lengths(lengths: Sequence[int], tokens: int = 2048) -> list[list[int]]:
+    """Rows in batches that hold at most about `tokens` tokens, and waste few on padding."""
+    batches: list[list[int]] = []
+    padding = 0
+    for row in sorted(range(len(lengths)), key=lambda row: -lengths[row]):
+        width = lengths[batches[-1][0]] if batches else 0
+        padding += width - lengths[row]
+        if not batches or width * (len(batches[-1]) + 1) > tokens or padding > tokens // 32:
+            batches.append([])
+            padding = 0
+        batches[-1].append(row)
+    return batches
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[Any]:
+    import transformers
+
+    chatter = transformers.logging
+    level = chatter.get_verbosity()
+    chatter.set_verbosity_error()  # it lists every weight that we have no use for
+    log.debug(f"Loading {name}.")
+    try:
+        yield transformers
+    except (OSError, ValueError, RuntimeError, TypeError, KeyError) as error:
+        raise LabError(
+            f"The model {name} cannot be loaded: {first_line(error)} Check its name and the "
+            "network, or name a folder that holds it."
+        ) from error
+    finally:
+        chatter.set_verbosity(level)

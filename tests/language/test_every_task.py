@@ -1,0 +1,80 @@
+"""What holds for control must hold for text."""
+
+import pytest
+import torch
+
+import rlhf_lab
+from rlhf_lab import LabError
+from rlhf_lab.text import hub
+from tests.helpers import finish, make_loop, quick, toy, train
+from tests.run.test_resume import assert_same_run, crash_at, resume
+
+FAMILIES = [
+    ["topics", "reward_model=confusion", "encoder.fine_tune=true"],
+    ["ner", "noise_model=crowd"],
+    ["prompting", "algo=awr"],
+    ["dialogue", "algo=decoupled_vhrl", "noise_model=length_bias", "algo.rollout=2"],
+    ["dialogue", "algo=ppo", "reward_model=composite"],
+    ["completion", "algo=ppo", "algo.policy.lora_rank=2"],
+]
+each_family = pytest.mark.parametrize("family", FAMILIES, ids=" ".join)
+
+
+@each_family
+def test_a_broken_run_resumes_exactly(tiny, tmp_path, monkeypatch, family):
+    settings = *tiny.task(family[0]), *family[1:]
+    whole = train(tmp_path / "whole", *settings)
+    crash_at(whole.steps // 3, tmp_path / "broken", *settings)
+    if family[0] == "dialogue":  # its pre-trained model is in the checkpoint
+        monkeypatch.setenv("RLHF_LAB_CACHE", str(tmp_path / "empty"))
+    resume(tmp_path / "broken")
+    assert_same_run(tmp_path / "whole", tmp_path / "broken")
+
+
+@each_family
+def test_no_tensor_is_made_without_the_runs_device(tiny, family):
+    plain, watched = (make_loop(quick(*tiny.task(family[0]), *family[1:])) for _ in range(2))
+    finish(plain)
+    watched.iterate()  # loads the models that are loaded late
+    with torch.device("meta"):
+        finish(watched)
+        measured = watched.evaluate(4)
+    assert watched.weights_sha256() == plain.weights_sha256()
+    assert measured == plain.evaluate(4)
+
+
+@pytest.mark.cuda
+@each_family
+def test_a_cuda_run_goes_on_on_a_cpu(tiny, tmp_path, family):
+    run = train(tmp_path, *tiny.task(family[0]), *family[1:], "device=cuda")
+    longer = rlhf_lab.train([f"resume={tmp_path}", "device=cpu", f"steps={2 * run.steps}"])
+    assert (run.device, longer.status, longer.device) == ("cuda", "finished", "cpu")
+
+
+@pytest.mark.parametrize(
+    ("env", "override", "message"),
+    [
+        ("topics", "algo=ppo", "algo=greedy"),
+        ("topics", "reward_model=env", "labelled texts"),
+        ("topics", "noise_model=myopic", "flip, matrix or crowd"),
+        ("topics", "annotator=scripted", "annotator=file"),
+        ("topics", "noise_model.rate=0.2", "add noise_model=flip"),
+        ("prompting", "algo=vhrl", "algo=reinforce"),
+        ("prompting", "algo=greedy", "algo=awr"),
+        ("prompting", "env.shots=6", "env.candidates"),
+        ("prompting", "env.group=1", "env.group"),
+        ("dialogue", "algo=sac", "algo=sac needs"),
+        ("dialogue", "reward_model=pebble", "reward_model=rime"),
+        ("dialogue", "+env.rewards.qestion=1", "none of question"),
+        ("completion", "reward_model=composite", "reward_model=env"),
+        (None, "algo=greedy", "algo=awr"),
+        (None, "algo.kl_weight=0.1", "set it to 0"),
+        (None, "noise_model=length_bias", "env=completion"),
+    ],
+)
+def test_a_senseless_combination_is_refused_before_any_model_loads(
+    tiny, monkeypatch, env, override, message
+):
+    monkeypatch.setattr(hub, "load_model", None)
+    with pytest.raises(LabError, match=message):
+        make_loop([*(tiny.task(env) if env else toy()), override])

@@ -1,0 +1,43 @@
+"""An OpenAI-compatible endpoint on loopback, which does as a test tells it."""
+
+import json
+import threading
+import time
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@contextmanager
+def endpoint(answer=str.upper, failures=()):
+    """Yields the server. `failures` come first: (status, headers, body), or seconds to stall."""
+    failures = list(failures)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            server.requests.append((time.monotonic(), self.path, dict(self.headers), body))
+            text = answer(body.get("prompt") or body["messages"][0]["content"])
+            choice = {"text": text} if "prompt" in body else {"message": {"content": text}}
+            reply = failures.pop(0) if failures else (200, {}, json.dumps({"choices": [choice]}))
+            if isinstance(reply, float):
+                time.sleep(reply)
+                return
+            status, headers, content = reply
+            self.send_response(status)
+            for name, value in headers.items():
+                self.send_header(name, value)
+            self.end_headers()
+            with suppress(OSError):
+                self.wfile.write(content.encode())
+
+        def log_message(self, *_):
+            pass
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.requests, server.url = [], f"http://127.0.0.1:{server.server_port}/v1"
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    try:
+        yield server
+    finally:
+        server.shutdown()
+        server.server_close()
