@@ -5,4 +5,5 @@ defaults:
   - override /env: ner
   - _self_
 
+labels: {budget: null}
 reward_model: {batch_size: 32}

@@ -1,6 +1,7 @@
 """Labelled texts: a class for each row of a table, or a tag for each word of a CoNLL file."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,13 +48,13 @@ def read_tags(path: Path) -> list[Item]:
     sentences: list[list[tuple[str, str, str]]] = [[]]
     for number, line in enumerate(read_text(path).split("\n"), 1):
         where = f"{path}, line {number}"
-        cells = re.split(r" *\t[ \t]*" if "\t" in line else " +", normal_form(line).strip(" \t"))
+        cells = re.split(r" *\t[ \t]*" if "\t" in line else " +", line.strip(" \t"))
         if not line.strip() or cells[0] == "-DOCSTART-":
             sentences.append([])
         elif not (line.startswith("# ") and len(cells) != 2 and not _is_tag(cells[-1])):
             if len(cells) < 2:
                 raise LabError(f"{where}: expected a word and its tag, not {line[:40]!r}.")
-            sentences[-1].append((cells[0], cells[-1], where))
+            sentences[-1].append((normal_form(cells[0]), normal_form(cells[-1]), where))
     items = [Item(*zip(*sentence, strict=True)) for sentence in sentences if sentence]
     if not items:
         raise LabError(f"{path} has no sentences.")
@@ -94,9 +95,15 @@ def check_paired(clean: Sequence[Item], noisy: Sequence[Item]) -> None:
 
 
 def check_known(items: Sequence[Item], names: Sequence[str]) -> None:
-    known = set(names)
+    """Each label must be among `names`, and be spelled one way."""
+    known, spellings = set(names), dict[str, str]()
     for item in items:
         for label, where in zip(item.labels, item.places, strict=True):
+            first = spellings.setdefault(
+                unicodedata.normalize("NFKC", label).casefold().rstrip("."), label
+            )
+            if first != label:
+                raise LabError(f"{where}: {label!r} is spelled {first!r} elsewhere. Keep to one.")
             if label not in known:
                 raise LabError(
                     f"{where}: the label {label!r} is not in the training set, which has "

@@ -37,7 +37,7 @@ def unpack(obs: Tensor | np.ndarray) -> list[str]:
 
 
 def normal_form(text: str) -> str:
-    return unicodedata.normalize("NFC", text).replace(SEPARATOR, " ")
+    return unicodedata.normalize("NFC", text).replace(SEPARATOR, " ").replace("\xa0", " ")
 
 
 def transcript(lines: Sequence[str]) -> str:

@@ -73,6 +73,7 @@ def test_conll_with_document_marks_more_columns_and_io_tags(tmp_path):
         ("train_clean_noisy_labels", "text,label\na,x\nc,y\n", "noisy_labels.csv, line 3"),
         ("train_clean_noisy_labels", "text,label\na,x\n", "train_clean.csv, line 3"),
         ("train_noisy", "text,label\nd,x\ne,z\n", "train_noisy.csv, line 3.*'z'"),
+        ("train_clean", "text,label\na,x\nb,y\nc,X\n", "line 4: 'X' is spelled 'x'"),
         ("test", "text,label\nd,z\n", "test.csv, line 2.*'z'"),
     ],
 )
