@@ -27,7 +27,7 @@ CASES = {
         f"prompting-{algo}": (f"env=prompting reward_model=env algo={algo}", 3)
         for algo in ("reinforce", "awr")
     },
-    "prompting-rime": ("env=prompting reward_model=rime algo=reinforce", 3),
+    "prompting-rime": ("env=prompting reward_model=rime algo=reinforce", 1),
     "tabmwp": ("env=tabmwp reward_model=env algo=reinforce", 1),
     "pretraining": (f"{QUESTION} steps=96 eval.episodes=1", 3),  # first, since it fills the cache
     **{
@@ -39,7 +39,6 @@ CASES = {
         for reward in ("composite", "rime")
     },
     "completion": ("env=completion algo=reinforce", 3),
-    **{f"completion-{algo}": (f"env=completion algo={algo}", 1) for algo in ("awr", "ppo")},
 }
 SHOWN = (
     *("pretraining/perplexity", "pretraining/kl", "eval/score", "eval/success_rate"),

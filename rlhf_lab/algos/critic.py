@@ -53,7 +53,7 @@ class Critic(nn.Module):
         value = self._values(steps.obs.flatten(0, 1)).view_as(reward)
         next_value = value.roll(-1, 0)
         bootstrapped = steps.truncated.clone()  # elsewhere the next row already has the value
-        bootstrapped[-1] = ~steps.terminated[-1]
+        bootstrapped[-1] = ~steps.terminated[-1].all()  # one-step tasks need no values here
         if len(last := steps.next_obs[bootstrapped]):
             next_value[bootstrapped] = self._values(last)
         returns = lambda_returns(reward, next_value, steps.terminated, steps.truncated, gamma, lam)

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.core.parts import Env
 from rlhf_lab.core.records import summarise
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.data.demonstrations import write_demonstrations
@@ -33,7 +32,7 @@ def rescore(
         check_video_path(video)
     saved = SavedRun(run, device)
     settings = check_settings(saved.config)
-    env: Env = saved.builder.part("env")
+    env = saved.env()
     episodes, policy = episodes or settings.eval.episodes, saved.policy()
     seed = settings.seed if seed is None else seed
     act, first = evaluation.trial(policy, seed, settings.eval.greedy, saved.device)

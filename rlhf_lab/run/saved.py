@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.core.parts import Policy, RewardNet
+from rlhf_lab.core.parts import Env, Policy, RewardNet
 from rlhf_lab.core.spec import Spec
 from rlhf_lab.envs.spaces import Codec
 from rlhf_lab.nets.text import TextEnsemble
@@ -37,6 +37,16 @@ class SavedRun:
         self.device = pick_device(device)
         self.builder = Builder(self.config, self.device, self.spec)
         self.builder.reward_net = self.reward
+
+    def env(self) -> Env:
+        """Built afresh, but with any networks that it had, such as a simulated user."""
+        env: Env = self.builder.part("env")
+        if env.spec.text and env.spec != self.spec:
+            raise LabError("The environment or its data have changed since this run.")
+        for name, state in self.state["env"].items():
+            if isinstance(network := getattr(env, name, None), nn.Module):
+                network.load_state_dict(state)
+        return env
 
     def policy(self) -> Policy:
         return self._network("algo", "policy", Policy)  # type: ignore[type-abstract]

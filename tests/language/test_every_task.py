@@ -5,6 +5,7 @@ import torch
 
 import rlhf_lab
 from rlhf_lab import LabError
+from rlhf_lab.run.rescore import rescore
 from rlhf_lab.text import hub
 from tests.helpers import finish, make_loop, quick, toy, train
 from tests.run.test_resume import assert_same_run, crash_at, resume
@@ -21,7 +22,9 @@ each_family = pytest.mark.parametrize("family", FAMILIES, ids=" ".join)
 
 
 @each_family
-def test_a_broken_run_resumes_exactly(tiny, tmp_path, monkeypatch, family):
+def test_a_broken_run_resumes_exactly_and_scores_the_same_again(
+    tiny, tmp_path, monkeypatch, family
+):
     settings = *tiny.task(family[0]), *family[1:]
     whole = train(tmp_path / "whole", *settings)
     crash_at(whole.steps // 3, tmp_path / "broken", *settings)
@@ -29,6 +32,7 @@ def test_a_broken_run_resumes_exactly(tiny, tmp_path, monkeypatch, family):
         monkeypatch.setenv("RLHF_LAB_CACHE", str(tmp_path / "empty"))
     resume(tmp_path / "broken")
     assert_same_run(tmp_path / "whole", tmp_path / "broken")
+    assert rescore(tmp_path / "broken", device="cpu").startswith(f"Score {whole.score:.3f} ")
 
 
 @each_family

@@ -21,7 +21,9 @@ def test_with_fixed_labels_a_ledger_full_of_nan_gives_the_same_weights(algo, mon
     finish(honest)
 
     record = Ledger.record_steps
-    monkeypatch.setattr(Ledger, "record_steps", lambda self, r, end: record(self, r * np.nan, end))
+    monkeypatch.setattr(
+        Ledger, "record_steps", lambda self, r, *rest: record(self, r * np.nan, *rest)
+    )
     blind = make_loop(overrides)
     annotator = blind.reward_model.feedback.annotator
     annotator.ask, annotator.collect = lambda items: None, lambda: given.pop(0)

@@ -19,7 +19,7 @@ REFUSED = {
     "+wandb.colour=red": "no setting wandb.colour",
     "reward_model=bradley_terry +reward_model.flipping_tau=0.1": "no setting reward_model.flipping",
     "reward_model=env +noise_model.rat=0.1": "Did you mean rate",
-    "noise_model=none noise_model.rate=0.1": "no setting noise_model.rate",
+    "noise_model=none noise_model.rate=0.1": "add noise_model=flip",
     "noise_model.rate=1.5": "noise_model.rate=1.5: .*less than or equal to 1",
     "noise_model.rate=nan": "noise_model.rate=nan",
     "noise_model=crowd noise_model.rates=[0.1,2]": "noise_model.rates",
@@ -69,6 +69,8 @@ def test_a_missing_extra_gets_its_install_line(env, module, monkeypatch):
 def test_each_tuned_file_is_valid_and_takes_effect(path):
     group, env = path.parts[-3:-1]
     overrides = [f"env={env}", f"{group}={path.stem}"]
+    if group == "annotator":  # those go by the reward model
+        overrides = [f"annotator={env}", f"reward_model={path.stem}"]
     overrides += ["reward_model.demonstrations=x"] if path.stem == "pdeil" else []
     tuned = compose_request(overrides).config
     check(tuned)

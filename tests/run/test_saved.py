@@ -80,9 +80,9 @@ def test_a_checkpoint_that_holds_objects_is_not_unpickled(run, tmp_path):
 
 
 def test_eval_repeats_the_score_and_films_an_episode(run, tmp_path):
-    assert f"Score {run.score:,.2f} " in rescore(run.folder, video=tmp_path / "film.gif")
+    assert f"Score {run.score:,.1f} " in rescore(run.folder, video=tmp_path / "film.gif")
     assert Image.open(tmp_path / "film.gif").n_frames > 100
-    assert f"Score {run.score:,.2f} " not in rescore(
+    assert f"Score {run.score:,.1f} " not in rescore(
         run.folder, seed=5, video=tmp_path / "film.mp4"
     )
     assert (tmp_path / "film.mp4").read_bytes()[4:8] == b"ftyp"

@@ -119,7 +119,9 @@ def test_a_faulty_environment_fails_the_run_and_keeps_the_labels(
 
 def test_a_diverging_loss_fails_the_run(tmp_path, monkeypatch):
     minimise = Optimiser.minimise
-    monkeypatch.setattr(Optimiser, "minimise", lambda self, loss: minimise(self, loss * torch.nan))
+    monkeypatch.setattr(
+        Optimiser, "minimise", lambda self, loss, *_: minimise(self, loss * torch.nan)
+    )
     with pytest.raises(LabError, match="diverged"):
         train(tmp_path, *toy())
     assert read_result(tmp_path)["status"] == "failed"
