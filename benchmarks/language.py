@@ -22,7 +22,7 @@ CASES = {
     **{f"topics-{name}": (f"env=topics {regime}", 3) for name, regime in REGIMES.items()},
     **{f"tuned-{name}": (f"{TUNED} {regime}", 2) for name, regime in REGIMES.items()},
     "tuned-clean": (f"{TUNED} {REGIMES['clean']} steps=13", 2),  # as many updates as the others
-    "ner": ("env=ner reward_model=confusion", 1),
+    "ner": ("env=ner reward_model=confusion", 2),
     **{
         f"prompting-{algo}": (f"env=prompting reward_model=env algo={algo}", 3)
         for algo in ("reinforce", "awr")

@@ -3,6 +3,6 @@
 steps: 50
 encoder: {fine_tune: true, tune_embeddings: true, lr: 5e-5, layers: null, pooling: first}
 reward_model:
-  net: {normalise: false}
+  net: {hidden: [], normalise: false}
   lr: 5e-5
   weight_decay: 0.0

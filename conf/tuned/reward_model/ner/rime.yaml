@@ -1,2 +1,2 @@
 # @package _global_
-defaults: [topics/bradley_terry]
+defaults: [ner/bradley_terry]
