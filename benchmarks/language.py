@@ -27,7 +27,6 @@ CASES = {
         f"prompting-{algo}": (f"env=prompting reward_model=env algo={algo}", 3)
         for algo in ("reinforce", "awr")
     },
-    "prompting-rime": ("env=prompting reward_model=rime algo=reinforce", 1),
     "tabmwp": ("env=tabmwp reward_model=env algo=reinforce", 1),
     "pretraining": (f"{QUESTION} steps=96 eval.episodes=1", 3),  # first, since it fills the cache
     **{

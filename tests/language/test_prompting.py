@@ -11,6 +11,11 @@ from rlhf_lab.run.rescore import rescore
 from rlhf_lab.text.answerer import Answerer
 from tests.helpers import make_loop, quick, train
 
+FROM_PREFERENCES = (
+    "reward_model=bradley_terry reward_model.weight_decay=1 labels.budget=1536 labels.rounds=12 "
+    "env.group=4 env.shots=1"
+)
+
 
 @pytest.fixture
 def copycat(monkeypatch):
@@ -47,13 +52,7 @@ def test_draws_are_distinct_and_as_likely_as_they_are_scored(tiny):
         ["algo=awr", "reward_model=env", "algo.lr=2e-3"],
         ["algo=ppo", "reward_model=env"],
         ["algo=awr", "reward_model=env", "encoder.fine_tune=true", "encoder.lr=1e-3"],
-        [
-            "algo=reinforce",
-            "reward_model=rime",
-            "labels.budget=768",
-            "labels.rounds=12",
-            "env.shots=1",
-        ],
+        ["algo=reinforce", *FROM_PREFERENCES.split()],
     ],
     ids=" ".join,
 )
