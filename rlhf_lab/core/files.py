@@ -9,6 +9,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from rlhf_lab.core.errors import LabError
+
+
+def check_output_path(path: Path | None) -> None:
+    """Refuse a file that the user has named before the work for it is done."""
+    if path is not None and (path.is_dir() or not path.resolve().parent.is_dir()):
+        raise LabError(f"{path} cannot be written: name a file in a folder that exists.")
+
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:

@@ -29,6 +29,10 @@ class Stream:
     def normal(self, *shape: int) -> Tensor:
         return torch.randn(shape, generator=self.generator, device=self.device)
 
+    def gumbel(self, *shape: int) -> Tensor:
+        """Added to logits, it makes their order that of draws without replacement."""
+        return -(-self.uniform(*shape).log()).log()
+
     def integers(self, below: int, *shape: int) -> Tensor:
         return torch.randint(below, shape, generator=self.generator, device=self.device)
 

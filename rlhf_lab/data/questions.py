@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.data import public
@@ -27,12 +27,7 @@ class Question:
     answer: str
 
 
-class HasText(Protocol):
-    @property
-    def text(self) -> str: ...
-
-
-Item = TypeVar("Item", bound=HasText)
+Item = TypeVar("Item", bound=Question)
 
 
 def read_questions(

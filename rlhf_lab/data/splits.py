@@ -31,9 +31,8 @@ def read_splits(source: str, read: Callable[[Path], list[Item]]) -> Splits:
     train, paired, pool, dev, test = (read(paths[f]) if f in paths else [] for f in FILES)
     if paired:
         check_paired(train, paired)
-    if (
-        not test
-    ):  # by the text alone, so that every run has the same split and repeats stay together
+    # By the text alone, so that every run has the same split and repeats stay together.
+    if not test:
         test, train, paired = _split_off(train, paired, range(2))
         if not dev:
             dev, train, paired = _split_off(train, paired, range(2, 3))

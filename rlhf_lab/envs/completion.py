@@ -13,7 +13,7 @@ from rlhf_lab.core.spec import Spec
 from rlhf_lab.data import public
 from rlhf_lab.data.prompts import default_prompts, read_prompts
 from rlhf_lab.data.splits import hold_out
-from rlhf_lab.envs.text import OneStepEnv, digest, sample
+from rlhf_lab.envs.text import OneStepEnv, digest, sample_exactly
 from rlhf_lab.text import hub, words
 from rlhf_lab.text.classifier import TextClassifier
 from rlhf_lab.text.codec import TextCodec, pack
@@ -74,8 +74,7 @@ class Completion(OneStepEnv):
 
     def evaluate(self, act: Actor, episodes: int | None, seed: int) -> dict[str, float]:
         """Where there are fewer held-out prompts than episodes, each is completed several times."""
-        held = sample(self.test, episodes, Stream(seed))
-        prompts = [held[at % len(held)] for at in range(episodes or len(held))]
+        prompts = sample_exactly(self.test, episodes, Stream(seed))
         batches = (
             prompts[at : at + EVALUATION_BATCH] for at in range(0, len(prompts), EVALUATION_BATCH)
         )

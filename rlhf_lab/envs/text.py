@@ -57,5 +57,11 @@ def sample(items: Sequence[Item], count: int | None, rng: Stream) -> list[Item]:
     return [items[at] for at in rng.permutation(len(items))[:count].tolist()]
 
 
+def sample_exactly(items: Sequence[Item], count: int | None, rng: Stream) -> list[Item]:
+    """As `sample`, but where there are too few, they come round again."""
+    drawn = sample(items, count, rng)
+    return [drawn[at % len(drawn)] for at in range(count or len(drawn))]
+
+
 def digest(*data: object) -> str:
     return hashlib.sha256(repr(data).encode(errors="replace")).hexdigest()

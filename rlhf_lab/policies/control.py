@@ -22,7 +22,7 @@ class Categorical(nn.Module):
 
     def sample(self, logits: Tensor, rng: Stream) -> tuple[Tensor, Tensor]:
         logp = logits.log_softmax(-1)
-        action = (logp - (-rng.uniform(*logp.shape).log()).log()).argmax(-1)  # Gumbel-max
+        action = (logp + rng.gumbel(*logp.shape)).argmax(-1)
         return action, logp.gather(-1, action[:, None])
 
     def score(self, logits: Tensor, action: Tensor) -> tuple[Tensor, Tensor, Tensor]:

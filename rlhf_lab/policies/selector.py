@@ -37,8 +37,7 @@ class Selector(Policy):
 
     def sample(self, obs: Tensor, rng: Stream) -> tuple[Tensor, Tensor]:
         logits, _ = self._logits(obs)
-        gumbel = -(-rng.uniform(*logits.shape).log()).log()
-        action = (logits + gumbel).topk(self.shots).indices  # the same as drawing one by one
+        action = (logits + rng.gumbel(*logits.shape)).topk(self.shots).indices
         return action, draw_log_probs(logits, action).gather(-1, action[..., None])[..., 0]
 
     def score(self, obs: Tensor, action: Tensor) -> Scores:

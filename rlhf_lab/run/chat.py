@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 
 from rlhf_lab.core.errors import LabError
+from rlhf_lab.core.files import check_output_path
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.data.tables import write_csv
 from rlhf_lab.policies.beam import Selection, beam_search, select
@@ -54,8 +55,7 @@ def chat(
         raise LabError("--select goes with --beams, and --out with --self-play.")
     if lines < 2:
         raise LabError("A conversation needs --lines of at least 2.")
-    if out and (out.is_dir() or not out.resolve().parent.is_dir()):
-        raise LabError(f"{out} cannot be written: name a file in a folder that exists.")
+    check_output_path(out)
     speak = Speaker(run, beams, select or "priority", seed, device)
     if self_play is None:
         _converse(speak)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rlhf_lab.core.errors import LabError
+from rlhf_lab.core.files import check_output_path
 from rlhf_lab.core.records import summarise
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.data.demonstrations import write_demonstrations
@@ -26,8 +26,7 @@ def rescore(
 ) -> str:
     """By default these are the episodes of the run's own last evaluation."""
     for path in video, record:
-        if path is not None and (path.is_dir() or not path.resolve().parent.is_dir()):
-            raise LabError(f"{path} cannot be written: name a file in a folder that exists.")
+        check_output_path(path)
     if video is not None:
         check_video_path(video)
     saved = SavedRun(run, device)

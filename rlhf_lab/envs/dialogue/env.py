@@ -19,7 +19,7 @@ from rlhf_lab.envs.dialogue.composite import Choices, Composite
 from rlhf_lab.envs.dialogue.model_rewards import ModelRewards
 from rlhf_lab.envs.dialogue.pretraining import Pretraining
 from rlhf_lab.envs.dialogue.word_rewards import Turn
-from rlhf_lab.envs.text import digest, sample
+from rlhf_lab.envs.text import digest, sample_exactly
 from rlhf_lab.nets.vhred import VHRED
 from rlhf_lab.text import words
 from rlhf_lab.text.codec import SEPARATOR, TextCodec, pack, transcript
@@ -100,7 +100,7 @@ class Dialogue(Env):
 
     def evaluate(self, act: Actor, episodes: int | None, seed: int) -> dict[str, float]:
         openers, rng = _openers(self.held), Stream(seed, "user", self.rng.device)
-        conversations, played = _open(openers, episodes or len(openers), Stream(seed)), []
+        conversations, played = _open(openers, episodes, Stream(seed)), []
         for _ in range(self.turns):
             action = act(self._observe(conversations))
             conversations, raw = self._exchange(conversations, action, rng)
@@ -149,7 +149,5 @@ def _openers(conversations: list[Conversation]) -> list[str]:
     return [line for line in firsts if len(line.split()) in OPENER_WORDS] or firsts
 
 
-def _open(openers: list[str], count: int, rng: Stream) -> list[Conversation]:
-    """Distinct ones, as far as there are enough."""
-    drawn = sample(openers, count, rng)
-    return [[drawn[at % len(drawn)]] for at in range(count)]
+def _open(openers: list[str], count: int | None, rng: Stream) -> list[Conversation]:
+    return [[line] for line in sample_exactly(openers, count, rng)]
