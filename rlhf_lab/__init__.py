@@ -4,17 +4,19 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rlhf_lab.auditing.command import audit
     from rlhf_lab.core.errors import LabError
     from rlhf_lab.run.launch import train
     from rlhf_lab.run.saved import load_policy, load_reward
     from rlhf_lab.run.wrapper import LearnedRewardWrapper
 
-__all__ = ["LabError", "LearnedRewardWrapper", "load_policy", "load_reward", "train"]
+__all__ = ["LabError", "LearnedRewardWrapper", "audit", "load_policy", "load_reward", "train"]
 
 # Imported on first use, so that the command line does not wait for PyTorch.
 _MODULES = {
     "LabError": "core.errors",
     "LearnedRewardWrapper": "run.wrapper",
+    "audit": "auditing.command",
     "load_policy": "run.saved",
     "load_reward": "run.saved",
     "train": "run.launch",

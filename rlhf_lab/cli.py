@@ -1,6 +1,5 @@
 """The command line."""
 
-import argparse
 import atexit
 import gc
 import os
@@ -16,8 +15,10 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
 from omegaconf import DictConfig
 
+from rlhf_lab.commands import parser
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.run.config import CONF, Request, explain, plain
+from rlhf_lab.run.console import messages
 from rlhf_lab.run.launch import launch
 
 
@@ -27,16 +28,9 @@ def main() -> None:
         del sys.argv[1]
         train()
         return
-    arguments = vars(_parser().parse_args())
-    with _short_errors():
-        if arguments.pop("command") == "chat":
-            from rlhf_lab.run.chat import chat
-
-            print(chat(**arguments))
-        else:
-            from rlhf_lab.run.rescore import rescore
-
-            print(rescore(**arguments))
+    arguments = vars(parser().parse_args())
+    with _short_errors(), messages():
+        print(arguments.pop("command")(**arguments))
 
 
 def train() -> None:
@@ -55,7 +49,7 @@ def train() -> None:
 
 
 @hydra.main(version_base="1.3", config_path=str(CONF), config_name="config")
-def _job(cfg: DictConfig) -> float:
+def _job(cfg: DictConfig) -> float | None:
     settings = cast(DictConfig, HydraConfig.get())
     folder = Path(settings.runtime.output_dir)
     try:
@@ -84,42 +78,3 @@ def _short_errors() -> Iterator[None]:
         sys.exit(f"Error: {explain(error)}")
     except (LabError, OSError) as error:
         sys.exit(f"Error: {error}")
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "rlhf-lab", description="Reinforcement learning from noisy feedback."
-    )
-    commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("train", help="one run, or with -m a sweep; see rlhf-lab train --help")
-    command = commands.add_parser("eval", help="score a saved run again")
-    command.add_argument("run", type=Path, help="the run's folder")
-    command.add_argument("--episodes", type=_count, help="default: as many as the run used")
-    command.add_argument("--seed", type=int, help="picks the episodes; default: the run's seed")
-    command.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
-    command.add_argument(
-        "--video", type=Path, metavar="FILE", help="film one episode: .gif or .mp4"
-    )
-    command.add_argument(
-        "--record", type=Path, metavar="FILE", help="save the episodes as demonstrations: .npz"
-    )
-    command = commands.add_parser("chat", help="talk with a dialogue policy")
-    command.add_argument("run", type=Path, help="the run's folder")
-    command.add_argument(
-        "--self-play", type=_count, metavar="N", help="write N conversations with itself instead"
-    )
-    command.add_argument("--lines", type=_count, default=10, help="in each of those; default: 10")
-    command.add_argument("--out", type=Path, metavar="FILE", help="default: RUN/self_play.csv")
-    command.add_argument("--beams", type=_count, help="search with so many; default: sample")
-    command.add_argument(
-        "--select", choices=["priority", "length"], help="among the beams; default: priority"
-    )
-    command.add_argument("--seed", type=int, default=0, help="default: 0")
-    command.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
-    return parser
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text} is not a whole number above 0")
-    return int(text)

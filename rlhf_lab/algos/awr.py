@@ -8,7 +8,7 @@ from torch.nn import functional
 from rlhf_lab.algos.anchor import KL_NEEDS, distance_from_start
 from rlhf_lab.algos.critic import Critic, RewardScaler
 from rlhf_lab.core.clock import Clock
-from rlhf_lab.core.parts import Algo, Needs, Policy, RewardModel
+from rlhf_lab.core.parts import EPISODES, Algo, Needs, Policy, RewardModel
 from rlhf_lab.core.records import Metrics, Steps
 from rlhf_lab.core.replay import Replay
 from rlhf_lab.core.returns import advantage_weights, standardise
@@ -30,6 +30,7 @@ from rlhf_lab.nets.optimiser import Optimiser
 class AWR(Algo):
     """A critic is fitted before the policy or, if it shares the policy's encoder, with it."""
 
+    needs: ClassVar[Needs] = EPISODES
     needs_with: ClassVar[dict[str, Needs]] = KL_NEEDS
     saved = ("critic", "policy_optimiser", "critic_optimiser")
 

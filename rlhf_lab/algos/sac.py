@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from rlhf_lab.core.clock import Clock
-from rlhf_lab.core.parts import EPISODES, Algo, Needs, Policy, RewardModel
+from rlhf_lab.core.parts import ONLINE, Algo, Needs, Policy, RewardModel
 from rlhf_lab.core.records import Metrics, Steps
 from rlhf_lab.core.replay import Replay
 from rlhf_lab.core.rng import Stream
@@ -35,7 +35,7 @@ class TwinQ(nn.Module):
 
 
 class SAC(Algo):
-    needs: ClassVar[Needs] = EPISODES | {
+    needs: ClassVar[Needs] = ONLINE | {
         "bounded continuous actions": "Use algo=ppo or algo=awr.",
         "vector observations": "Use algo=ppo.",
     }

@@ -1,6 +1,6 @@
 """Labels that were given before the run."""
 
-import math
+from pathlib import Path
 from typing import ClassVar
 
 import torch
@@ -10,28 +10,48 @@ from torch.nn import functional
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.ledger import Ledger
 from rlhf_lab.core.parts import Annotator, Env, Needs
-from rlhf_lab.core.records import Corpus, Labels, Segments
+from rlhf_lab.core.records import NO_LABEL, TIE, Corpus, Labels, Segments
 from rlhf_lab.core.rng import CPU, Stream
-from rlhf_lab.labels.noise import Noise, Truth
+from rlhf_lab.core.settings import Natural
+from rlhf_lab.core.spec import ON_FILE
+from rlhf_lab.data.trajectory_preferences import read_trajectory_preferences
+from rlhf_lab.labels.noise import Noise
 
 
 class FileAnnotator(Annotator):
-    """Hands over the labels in the environment's files, the noisy ones through the noise model."""
+    """Hands over its own file's labels or the task's, the noisy ones through the noise model."""
 
-    needs: ClassVar[Needs] = {"labelled answers": "Use annotator=scripted."}
+    needs: ClassVar[Needs] = {
+        ON_FILE: "Train a reward on the file with env=text_preferences, and name it as env.judge."
+    }
+    takes_questions = False
 
-    def __init__(self, env: Env, ledger: Ledger, noise_model: Noise, rng: Stream) -> None:
-        self.ledger, self.device, self.choices = ledger, rng.device, env.spec.choices
-        corpus = env.corpus(noise_model.errs)
+    def __init__(
+        self,
+        env: Env,
+        ledger: Ledger,
+        noise_model: Noise,
+        rng: Stream,
+        path: str | None = None,
+        vetted: Natural = 0,
+    ) -> None:
+        noise_model.check_uninformed()
+        self.ledger, self.choices = ledger, len(env.spec.label_names)
+        if env.spec.supervised:
+            if path is not None or vetted:
+                raise LabError("This task reads its own labels: use env.path and env.clean.")
+            corpus = env.corpus(noise_model.errs)
+        elif path is None:
+            raise LabError("annotator.path needs a value: add annotator.path=PREFERENCES.npz")
+        else:
+            file = read_trajectory_preferences(Path(path).expanduser(), env.spec)
+            corpus = file.corpus(file.answered(), file.pairs.__getitem__, vetted, noise_model.errs)
         order = rng.child("order", CPU).permutation(len(corpus))  # so that any budget is a sample
         self.corpus = corpus[order].to(rng.device)
-        self.noisy = self.corpus.noisy
-        self.who = torch.zeros_like(self.noisy[:, 0])
+        self.noisy, self.who = self.corpus.noisy, self.corpus.annotator
         if noise_model.errs:
-            labels = self._labels(self.corpus, self.noisy, self.who)
-            nothing = labels.target.new_zeros(len(labels), 0, 0)
-            labels = noise_model(labels, Truth(nothing, nothing.sum(-1), math.nan))
-            self.noisy = torch.where(labels.mask, labels.target.argmax(-1), -1)
+            labels = noise_model.corrupt(self._labels(self.corpus, self.noisy, self.who))
+            self.noisy = torch.where(labels.decided, labels.target.argmax(-1), self.noisy)
             self.who = labels.annotator
         self.answers: Labels | None = None
 
@@ -41,11 +61,11 @@ class FileAnnotator(Annotator):
     def recall(self, limit: int | None) -> None:
         clean = int(self.corpus.vetted.sum())
         if limit is not None and limit < clean:
-            raise LabError(f"labels.budget={limit} is less than the {clean} of env.clean.")
+            raise LabError(f"labels.budget={limit} is less than the {clean} vetted labels.")
         rows = torch.cat([self.corpus.vetted.nonzero(), self.corpus.pooled.nonzero()])[:limit, 0]
         corpus = self.corpus[rows]
         given = torch.where(corpus.vetted[:, None], corpus.clean, self.noisy[rows])
-        if (corpus.clean[:, 0] >= 0).all():
+        if (corpus.clean[:, 0] != NO_LABEL).all():
             self.ledger.record_labels(given != corpus.clean)
         self.answers = self._labels(corpus, given, self.who[rows])
 
@@ -62,8 +82,6 @@ class FileAnnotator(Annotator):
         return cells.view(self.choices, -1).float()
 
     def _labels(self, corpus: Corpus, given: Tensor, who: Tensor) -> Labels:
-        """An item is one segment of one step, whose action does not matter."""
-        blank = torch.zeros_like(who).view(-1, 1, 1)
-        items = Segments(corpus.obs[:, None, None], blank, blank == 0, blank[:, 0])
         target = functional.one_hot(given.clamp(min=0), self.choices).float()
-        return Labels(items, target, given >= 0, who, corpus.vetted)
+        target[given == TIE] = 1 / self.choices
+        return Labels(corpus.items, target, given != NO_LABEL, who, corpus.vetted)

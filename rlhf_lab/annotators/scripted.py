@@ -10,7 +10,7 @@ from rlhf_lab.core.ledger import Ledger
 from rlhf_lab.core.parts import Annotator, Needs
 from rlhf_lab.core.records import Labels, Segments
 from rlhf_lab.core.settings import Natural
-from rlhf_lab.core.spec import Spec
+from rlhf_lab.core.spec import REWARDED, Spec
 from rlhf_lab.labels.noise import Noise, Truth, prefer_higher
 
 
@@ -20,7 +20,9 @@ class ScriptedAnnotator(Annotator):
     Its first `vetted` answers are checked: they are corrected, and what they were is counted.
     """
 
-    needs: ClassVar[Needs] = {"episodes": "Its labels come from files: use annotator=file."}
+    needs: ClassVar[Needs] = dict.fromkeys(
+        ["episodes", REWARDED], "Its labels must come from files: use annotator=file."
+    )
     saved = ("noise_model", "to_vet", "counts")
 
     def __init__(self, spec: Spec, ledger: Ledger, noise_model: Noise, vetted: Natural = 0) -> None:

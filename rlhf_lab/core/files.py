@@ -11,6 +11,8 @@ from typing import Any, BinaryIO
 
 from rlhf_lab.core.errors import LabError
 
+ANSWERS = "answers.sqlite"  # in a run's folder: what people were asked, and said
+
 
 def check_output_path(path: Path | None) -> None:
     """Refuse a file that the user has named before the work for it is done."""
@@ -46,9 +48,13 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(partial, ignore_errors=True)
 
 
-def write_text(path: Path, text: str) -> None:
+def write_bytes(path: Path, content: bytes) -> None:
     with atomic_write(path) as file:
-        file.write(text.encode())
+        file.write(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode(errors="replace"))  # JSON can hold half of a surrogate pair
 
 
 def strict_json(values: dict[str, Any], indent: int | None = None) -> str:

@@ -74,7 +74,7 @@ class Ledger(Stateful):
         return fmean(total for total, _ in recent) if recent else math.nan
 
     def metrics(self) -> Metrics:
-        if not self.recent:
+        if not self.recent or math.isnan(self.recent[0][0]):  # logged steps may have no rewards
             return {}
         total, length = np.mean(self.recent, axis=0).tolist()
         return {"episode/return": total, "episode/length": length}

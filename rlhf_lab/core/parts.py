@@ -13,12 +13,14 @@ from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.records import Corpus, Episode, Labels, Metrics, Outcome, Scores, Segments, Steps
 from rlhf_lab.core.replay import Replay
 from rlhf_lab.core.rng import Stream
-from rlhf_lab.core.spec import Spec
+from rlhf_lab.core.spec import ACTING, Spec
 from rlhf_lab.core.state import State, Stateful
 
 Actor = Callable[[np.ndarray], np.ndarray]  # a batch of observations to a batch of actions
 Needs = dict[str, str]
 EPISODES = {"episodes": "It has labelled texts: use algo=greedy, with a reward_model such as rime."}
+ONLINE = EPISODES | {ACTING: "From logged episodes alone, use algo=awr."}
+Scene = dict[str, np.ndarray]  # all that is needed to film one segment again
 
 
 class Part(Stateful, ABC):
@@ -36,7 +38,7 @@ class Env(Part):
     spec: Spec
     obs: np.ndarray  # what each copy sees now
     restored = True  # False if loading a state had to start new episodes
-    score_name = "return"
+    score_name: str | None = "return"  # None where nothing can score a policy
     frames_per_second: float = 30
     samples: Sequence[dict[str, str | float]] = ()  # what the latest evaluation said, for reading
 
@@ -73,6 +75,17 @@ class Env(Part):
     def film(self, act: Actor, seed: int) -> list[np.ndarray]:
         """Pictures of one episode, each [height, width, 3]."""
         raise LabError("Only control tasks can be filmed.")
+
+    def keep_scenes(self) -> None:
+        """Called before `start`, if `scene` will be."""
+
+    def scene(self, first_id: int, steps: int) -> Scene:
+        """For `film_scene`; empty if these steps cannot be played again."""
+        return {}
+
+    def film_scene(self, scene: Scene, first_obs: np.ndarray) -> list[np.ndarray]:
+        """Called from another thread, with training undisturbed."""
+        raise NotImplementedError
 
     def close(self) -> None:
         """Release whatever the copies hold."""
@@ -165,7 +178,7 @@ class RewardModel(Part):
 class Algo(Part):
     """Improves a policy. Each iteration, `copies` environments take `rollout` steps."""
 
-    needs: ClassVar[Needs] = EPISODES
+    needs: ClassVar[Needs] = ONLINE
     saved: ClassVar[tuple[str, ...]] = ("policy", "rng")
 
     def __init__(self, policy: Policy, rng: Stream, copies: int, rollout: int) -> None:
@@ -189,6 +202,9 @@ class Algo(Part):
 class Annotator(Part):
     """Neither method may block: answers can come later, and in any order."""
 
+    takes_questions = True  # False if it has only what it can `recall`
+    budget: int | None = None  # how many questions it will be asked in all
+
     @abstractmethod
     def ask(self, items: Segments) -> None: ...
 
@@ -198,6 +214,20 @@ class Annotator(Part):
     @abstractmethod
     def collect(self) -> Labels | None:
         """The answers that have come in since the last call."""
+
+    def withdrawn(self) -> list[int]:
+        """The answers that were collected and then taken back, by their places among all those."""
+        return []
+
+    def open(self, folder: Path) -> None:
+        """Called with the run's folder, before training starts or goes on."""
+
+    def awaited(self) -> str | None:
+        """Why training should pause for it now, if it should."""
+        return None
+
+    def close(self) -> None:
+        """Called when training stops, for whatever reason."""
 
     def confusions(self, full: bool = False) -> Tensor | None:
         """Counts of [clean, noisy] answers to the vetted items, or to all that have both."""

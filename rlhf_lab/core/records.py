@@ -11,6 +11,8 @@ from torch import Tensor
 
 # Values stay tensors until they are written, so that logging never waits for the device.
 Metrics = dict[str, Tensor | float]
+ELSEWHERE = -(2**62)  # the id of a segment that is not from this run's steps
+NO_LABEL, TIE = -1, -2
 
 
 class Record:
@@ -81,6 +83,11 @@ class Labels(Record):
     vetted: Tensor  # [B]; declared clean by the user, which says nothing of the others
 
     @property
+    def count(self) -> int:
+        """Of the items that have an answer."""
+        return int(self.mask.any(-1).sum())
+
+    @property
     def decided(self) -> Tensor:
         """[B, P]: answered, and not with a tie."""
         return self.mask & (self.target.amax(-1) == 1)
@@ -88,11 +95,12 @@ class Labels(Record):
 
 @dataclass(frozen=True)
 class Corpus(Record):
-    """Texts that a data set has labelled. A label is a class's number, or -1 for none."""
+    """Items that a data set has labelled. A label is a choice's number, `NO_LABEL` or `TIE`."""
 
-    obs: Tensor  # [B, bytes]
+    items: Segments
     clean: Tensor  # [B, P]
     noisy: Tensor  # [B, P]
+    annotator: Tensor  # [B]
     vetted: Tensor  # [B]: the learner gets the clean label
     pooled: Tensor  # [B]: the learner gets the noisy label
 
@@ -122,6 +130,7 @@ class Outcome:
     truncated: np.ndarray
     success: np.ndarray  # NaN where the task has no such notion
     components: np.ndarray | None = None  # [copy, C], where the reward is a weighted sum
+    action: np.ndarray | None = None  # in a logged step: what was done, in place of the policy's
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-Task = Literal["control", "classes", "tags", "examples", "dialogue", "completion"]
+Task = Literal["control", "classes", "tags", "preferences", "examples", "dialogue", "completion"]
 COMPARABLE = "several answers to each text"
 WRITING = "a policy that writes text"
+ACTING = "an environment to act in"
+REWARDED = "true rewards"
+ON_FILE = "labels that a file can hold"
+MAX_CHOICES = 4096  # discrete actions
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,8 @@ class Spec:
     reward_weights: tuple[float, ...] = ()  # where the reward is a weighted sum
     sizes: dict[str, int] = field(default_factory=dict)  # of a model that the task pretrains
     data_sha256: str = ""  # of what was read from files
+    offline: bool = False  # the steps are logged ones, whatever the policy would do
+    rewarded: bool = True  # whether steps come with their true rewards
 
     @property
     def text(self) -> bool:
@@ -45,6 +51,11 @@ class Spec:
     def labelled(self) -> bool:
         """Whether labels name the right answer, instead of preferring one of two."""
         return self.task in ("classes", "tags")
+
+    @property
+    def supervised(self) -> bool:
+        """Whether the labels come with the task, and the reward model is all there is to learn."""
+        return self.labelled or self.task == "preferences"
 
     @property
     def label_names(self) -> tuple[str, ...]:
@@ -61,16 +72,20 @@ class Spec:
     @property
     def traits(self) -> set[str]:
         """What a part can name in its `needs`."""
+        if self.supervised:
+            return {"labelled answers", ON_FILE, *([] if self.labelled else [WRITING])}
         if self.text:
-            own = "labelled answers" if self.labelled else "episodes"
             more = {"dialogue": ["conversations", WRITING], "completion": [WRITING]}
             comparable = [COMPARABLE] if self.group > 1 or self.task == "dialogue" else []
-            return {own, *comparable, *more.get(self.task, [])}
+            return {"episodes", ACTING, REWARDED, *comparable, *more.get(self.task, [])}
         bounded = not self.choices and all(map(math.isfinite, self.low + self.high))
         return {
             "episodes",
             "numeric observations",
             COMPARABLE,
+            ON_FILE,
+            *([] if self.offline else [ACTING]),
+            *([REWARDED] if self.rewarded else []),
             "pixel observations" if self.pixels else "vector observations",
             "discrete actions" if self.choices else "continuous actions",
             *(["bounded continuous actions"] if bounded else []),

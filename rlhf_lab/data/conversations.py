@@ -8,8 +8,10 @@ from typing import Any
 
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.data import public
+from rlhf_lab.data.json_records import is_json, json_records
 from rlhf_lab.data.splits import hold_out
-from rlhf_lab.data.tables import Column, is_json, json_records, read_table, read_text
+from rlhf_lab.data.tables import Column, read_table
+from rlhf_lab.data.text_files import read_text
 from rlhf_lab.text.codec import normal_form
 
 DAILY_DIALOG = "dailydialog"
@@ -56,7 +58,7 @@ def _read(path: Path) -> list[Conversation]:
         return list(by_id.values())
     text = read_text(path)
     if is_json(path, text):
-        return [_lines(where, record) for where, record in json_records(path, text)]
+        return [_lines(where, record) for where, record, _ in json_records(path, text)[1]]
     blocks = re.split(r"\n\s*\n", normal_form(text))
     return [[line.strip() for line in block.split("\n")] for block in blocks]
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.data.tables import Column, read_table, read_text
+from rlhf_lab.data.tables import Column, read_table
+from rlhf_lab.data.text_files import read_text
 from rlhf_lab.text.codec import normal_form
 
 TEXT_NAMES = "text", "news_title", "title", "sentence", "content", "headline", "review"

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.data.tables import Column, read_table, read_text
+from rlhf_lab.data.tables import Column, read_table
+from rlhf_lab.data.text_files import read_text
 from rlhf_lab.text.codec import normal_form
 
 # The default set is every subject in every frame. None leans towards praise or blame.

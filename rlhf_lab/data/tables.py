@@ -1,30 +1,23 @@
-"""Tables of text as people save them: CSV, TSV, JSON Lines or JSON, gzipped or not."""
+"""Tables of text as people save them: CSV, TSV, JSON Lines, JSON or Parquet."""
 
-import codecs
 import csv
 import gzip
 import io
 import json
-import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from rlhf_lab.core.errors import LabError, first_line
 from rlhf_lab.core.files import write_text
+from rlhf_lab.core.imports import require
+from rlhf_lab.data.json_records import is_json, json_records, with_members
+from rlhf_lab.data.text_files import MAX_BYTES, MAX_LINES, TextFile, read_bytes
 from rlhf_lab.text.codec import normal_form
 
-MAX_BYTES = 2**30
 DELIMITERS = "\t,;"
 HEADER_WITHIN = 20  # lines; titles may come before it
-MARKS = {  # the longer first, since UTF-32's begins like UTF-16's
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
 
 
 @dataclass(frozen=True)
@@ -33,78 +26,54 @@ class Column:
     option: str | None  # the setting that names it; None if it may be absent
 
     def among(self, keys: Sequence[str]) -> str | None:
-        by_name = {_plain(key): key for key in reversed(keys)}
-        return next((by_name[name] for name in map(_plain, self.names) if name in by_name), None)
+        by_name = {plain_name(key): key for key in reversed(keys)}
+        wanted = map(plain_name, self.names)
+        return next((by_name[name] for name in wanted if name in by_name), None)
 
 
-@dataclass(frozen=True)
+Layout = Sequence[Column]
+Keys = Sequence[str | None]
+
+
+@dataclass(frozen=True, slots=True)
 class Row:
     where: str  # the file and the line, for messages
     values: tuple[Any, ...]
+    keys: Keys  # what the file calls each of those; None where it has no such column
+    place: range  # its lines, or its characters, or its number
 
     def text(self, column: int) -> str:
         value = self.values[column]
-        if isinstance(value, list | dict):
-            raise LabError(f"{self.where}: expected text, not {json.dumps(value)[:40]}.")
+        if isinstance(value, list | dict | bytes):
+            raise LabError(f"{self.where}: expected text, not {_excerpt(value)}.")
         if isinstance(value, float) and value.is_integer():
             value = int(value)
         return "" if value is None else normal_form(str(value)).strip()
 
 
-def read_text(path: Path) -> str:
-    """In UTF-8, UTF-16, UTF-32 or Windows-1252. Every line ends with a line feed alone."""
-    try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except (OSError, EOFError, zlib.error) as error:
-        raise LabError(f"{path} cannot be read: {first_line(error)}") from error
-    if len(data) > MAX_BYTES:
-        raise LabError(f"{path} is larger than 1 GiB, the most that is read.")
-    try:
-        text = data.decode(_encoding(data))
-    except UnicodeError as error:
-        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise LabError(f"{path}, line {line}: this is not text. Save it as UTF-8.") from error
-    if "\0" in text:
-        raise LabError(f"{path} is not a text file. Save it as UTF-8 text.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+@dataclass(frozen=True)
+class Sheet:
+    layout: Layout  # the one that fits the file
+    rows: list[Row]  # every row that is not empty
+    without: Callable[[Collection[int]], bytes]  # the same file, less these of them
 
 
-def read_table(path: Path, columns: Sequence[Column]) -> list[Row]:
+def read_table(path: Path, columns: Layout) -> list[Row]:
     """The given columns of every row that is not empty."""
-    text = read_text(path)
-    rows = list((_json_rows if is_json(path, text) else _delimited_rows)(path, text, columns))
-    if not rows:
-        raise LabError(f"{path} has no rows.")
-    return rows
+    return read_sheet(path, [columns]).rows
 
 
-def is_json(path: Path, text: str) -> bool:
-    return ".json" in "".join(path.suffixes).lower() or text.lstrip().startswith(("{", "[{"))
-
-
-def json_records(path: Path, text: str) -> Iterator[tuple[str, Any]]:
-    """Where each record is, and the record: a line each, or in one list, or in one object by id."""
-    try:
-        whole = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        lines = [(at, line) for at, line in enumerate(text.split("\n"), 1) if line.strip()]
-        # Unless something follows a whole value, this may be one record over many lines.
-        one_record = getattr(error, "msg", "") != "Extra data"
-        if lines and one_record and (lines[0][1].strip() == "{" or lines[0][1].lstrip()[0] == "["):
-            raise _not_json(f"{path}, line {getattr(error, 'lineno', 1)}", error) from error
-        for at, line in lines:
-            try:
-                yield f"{path}, line {at}", json.loads(line)
-            except (ValueError, RecursionError) as error:
-                raise _not_json(f"{path}, line {at}", error) from error
-        return
-    if isinstance(whole, list):
-        yield from ((f"{path}, record {at}", record) for at, record in enumerate(whole, 1))
-    elif isinstance(whole, dict) and all(isinstance(record, dict) for record in whole.values()):
-        yield from ((f"{path}, record {key}", record) for key, record in whole.items())
+def read_sheet(path: Path, layouts: Sequence[Layout]) -> Sheet:
+    if read_bytes(path, 4)[0] == b"PAR1":
+        sheet = _parquet_sheet(path, layouts)
     else:
-        yield f"{path}, line 1", whole
+        file = TextFile.open(path)
+        sheet = (_json_sheet if is_json(path, file.saved) else _delimited_sheet)(
+            path, file, layouts
+        )
+    if not sheet.rows:
+        raise LabError(f"{path} has no rows.")
+    return sheet
 
 
 def write_csv(path: Path, rows: Sequence[dict[str, Any]]) -> None:
@@ -120,32 +89,68 @@ def write_csv(path: Path, rows: Sequence[dict[str, Any]]) -> None:
     write_text(path, buffer.getvalue())
 
 
-def _encoding(data: bytes) -> str:
-    for mark, encoding in MARKS.items():
-        if data.startswith(mark):
-            return encoding
-    if data[:4].count(0) == 2:  # ASCII letters, two bytes each
-        return "utf-16-le" if data[0] else "utf-16-be"
-    # A damaged UTF-8 file is not Windows-1252: reading it so would garble all the rest.
-    decoded = data.decode(errors="surrogateescape")
-    if decoded.encode(errors="ignore").isascii() and not data.isascii():
-        return "cp1252"
-    return "utf-8"
+def plain_name(name: str) -> str:
+    return "_".join(normal_form(name).casefold().replace("-", " ").split())
 
 
-def _json_rows(path: Path, text: str, columns: Sequence[Column]) -> Iterator[Row]:
-    for where, record in json_records(path, text):
+def _parquet_sheet(path: Path, layouts: Sequence[Layout]) -> Sheet:
+    arrow, parquet = require("pyarrow", "parquet"), require("pyarrow.parquet", "parquet")
+    data, gzipped = read_bytes(path)
+    try:
+        file = parquet.ParquetFile(io.BytesIO(data))
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        if file.metadata.num_rows > MAX_LINES or sum(g.total_byte_size for g in groups) > MAX_BYTES:
+            raise LabError(f"{path} holds more than {MAX_LINES:,} rows or 1 GiB. Split it.")
+        table = file.read()
+        layout = _best(layouts, table.column_names)
+        keys = _find(layout, table.column_names, str(path))
+        columns = [table[key].to_pylist() if key else [None] * len(table) for key in keys]
+    except (arrow.ArrowException, OSError, UnicodeError) as error:
+        raise LabError(f"{path} is a damaged Parquet file: {first_line(error)}") from error
+    rows = [
+        Row(f"{path}, row {at}", values, keys, range(at, at + 1))
+        for at, values in enumerate(zip(*columns, strict=True))
+    ]
+
+    def without(dropped: Collection[int]) -> bytes:
+        buffer = io.BytesIO()
+        parquet.write_table(table.filter([at not in dropped for at in range(len(rows))]), buffer)
+        return gzip.compress(buffer.getvalue(), mtime=0) if gzipped else buffer.getvalue()
+
+    return Sheet(layout, rows, without)
+
+
+def _json_sheet(path: Path, file: TextFile, layouts: Sequence[Layout]) -> Sheet:
+    by_line, records = json_records(path, file.text)
+    layout, rows = layouts[0], list[Row]()
+    found: dict[tuple[str, ...], Keys] = {}
+    for where, record, place in records:
         if not isinstance(record, dict):
-            raise LabError(f"{where}: expected an object, not {json.dumps(record)[:40]}.")
-        keys = _find(columns, list(record), where)
-        yield Row(where, tuple(None if key is None else record[key] for key in keys))
+            raise LabError(f"{where}: expected an object, not {_excerpt(record)}.")
+        if (names := tuple(record)) not in found:
+            layout = layout if rows else _best(layouts, names)
+            found[names] = _find(layout, names, where)
+        keys = found[names]
+        rows.append(Row(where, tuple(record.get(key) for key in keys), keys, place))
+
+    def without(dropped: Collection[int]) -> bytes:
+        if by_line:
+            return file.without(_lines_of(rows, dropped))
+        every = [row.place for row in rows]
+        kept = [place for at, place in enumerate(every) if at not in dropped]
+        line_end = "\r\n" if "\r\n" in file.saved else "\n"
+        return file.holding(with_members(file.text, every, kept).replace("\n", line_end))
+
+    return Sheet(layout, rows, without)
 
 
-def _delimited_rows(path: Path, text: str, columns: Sequence[Column]) -> Iterator[Row]:
+def _delimited_sheet(path: Path, file: TextFile, layouts: Sequence[Layout]) -> Sheet:
     csv.field_size_limit(MAX_BYTES)
-    lines = [f"{line}\n" for line in text.split("\n")]
-    first, delimiter, header = _header(path, lines, columns)
-    places = [key and header.index(key) for key in _find(columns, header, f"{path}, line {first}")]
+    lines = [f"{line}\n" for line in file.text.split("\n")]
+    first, delimiter, header = _header(path, lines, layouts)
+    layout, rows = _best(layouts, header), []
+    keys = _find(layout, header, f"{path}, line {first}")
+    places = [None if key is None else header.index(key) for key in keys]
     while first < len(lines):
         where = f"{path}, line {first + 1}"
         cells, taken = _record(lines, first, delimiter, len(header), where)
@@ -154,8 +159,13 @@ def _delimited_rows(path: Path, text: str, columns: Sequence[Column]) -> Iterato
             continue
         if any(map(str.strip, cells[len(header) :])):
             raise LabError(f"{where} has {len(cells)} cells, but the header has {len(header)}.")
-        cells += [""] * (len(header) - len(cells))
-        yield Row(where, tuple(cells[at] if isinstance(at, int) else None for at in places))
+        values = tuple(None if at is None or at >= len(cells) else cells[at] for at in places)
+        rows.append(Row(where, values, keys, range(first - taken, first)))
+    return Sheet(layout, rows, lambda dropped: file.without(_lines_of(rows, dropped)))
+
+
+def _lines_of(rows: list[Row], chosen: Collection[int]) -> set[int]:
+    return {line for at in chosen for line in rows[at].place}
 
 
 def _record(
@@ -177,7 +187,7 @@ def _record(
     return (bare, 1) if whole_as_it_is and swallowed else (cells, reader.line_num)
 
 
-def _header(path: Path, lines: list[str], columns: Sequence[Column]) -> tuple[int, str, list[str]]:
+def _header(path: Path, lines: list[str], layouts: Sequence[Layout]) -> tuple[int, str, list[str]]:
     """Its line, delimiter and names: the first that has the most of the columns."""
     options = [
         (at, delimiter, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))
@@ -187,24 +197,31 @@ def _header(path: Path, lines: list[str], columns: Sequence[Column]) -> tuple[in
     ]
     if not options:
         raise LabError(f"{path} has no rows.")
-    return max(options, key=lambda o: sum(bool(c.option and c.among(o[2])) for c in columns))
+    return max(options, key=lambda option: max(_fit(layout, option[2]) for layout in layouts))
 
 
-def _find(columns: Sequence[Column], keys: list[str], where: str) -> list[str | None]:
-    found = [column.among(keys) for column in columns]
-    for column, key in zip(columns, found, strict=True):
+def _best(layouts: Sequence[Layout], names: Sequence[str]) -> Layout:
+    return max(layouts, key=lambda layout: _fit(layout, names))
+
+
+def _fit(layout: Layout, names: Sequence[str]) -> float:
+    """The share of its needed columns that are there."""
+    present = [column.among(names) is not None for column in layout if column.option]
+    return sum(present) / len(present)
+
+
+def _find(layout: Layout, names: Sequence[str], where: str) -> Keys:
+    found = [column.among(names) for column in layout]
+    for column, key in zip(layout, found, strict=True):
         if key is None and column.option:
-            cure = f" Name it with {column.option}." if column.option.startswith("env.") else ""
-            present = ", ".join(repr(key[:30]) for key in keys[:8])
+            settable = column.option.startswith(("env.", "--"))
+            cure = f" Name it with {column.option}." if settable else ""
+            present = ", ".join(repr(name[:30]) for name in names[:12])
             raise LabError(f"{where}: there is no {column.names[0]!r} among {present}.{cure}")
-        if key is not None and keys.count(key) > 1:
+        if key is not None and names.count(key) > 1:
             raise LabError(f"{where}: two columns are called {key!r}.")
     return found
 
 
-def _plain(name: str) -> str:
-    return "_".join(normal_form(name).casefold().split())
-
-
-def _not_json(where: str, error: Exception) -> LabError:
-    return LabError(f"{where} is not valid JSON: {getattr(error, 'msg', 'it is too deep')}.")
+def _excerpt(value: Any) -> str:
+    return json.dumps(value, default=repr)[:40]

@@ -1,5 +1,6 @@
 """Pictures to a GIF or an MP4."""
 
+import io
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -7,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.core.files import atomic_write
+from rlhf_lab.core.files import write_bytes
 from rlhf_lab.core.imports import require
 
 MAX_GIF_RATE = 50  # players slow faster GIFs right down
@@ -21,14 +22,18 @@ def check_video_path(path: Path) -> None:
 
 
 def write_video(path: Path, pictures: list[np.ndarray], frames_per_second: float) -> None:
-    with atomic_write(path) as file:
-        if path.suffix.lower() == ".mp4":
-            file.write(_mp4(pictures, frames_per_second))
-        else:
-            stride = int(np.ceil(frames_per_second / MAX_GIF_RATE))
-            first, *rest = map(Image.fromarray, pictures[::stride])
-            duration = 1000 * stride / frames_per_second
-            first.save(file, "GIF", save_all=True, append_images=rest, duration=duration, loop=0)
+    encode = _mp4 if path.suffix.lower() == ".mp4" else gif
+    write_bytes(path, encode(pictures, frames_per_second))
+
+
+def gif(pictures: list[np.ndarray], frames_per_second: float, rest_seconds: float = 0) -> bytes:
+    """It loops, after resting on its last picture."""
+    stride = int(np.ceil(frames_per_second / MAX_GIF_RATE))
+    first, *others = map(Image.fromarray, pictures[::stride])
+    each, buffer = 1000 * stride / frames_per_second, io.BytesIO()
+    durations = [each] * len(others) + [each + 1000 * rest_seconds]
+    first.save(buffer, "GIF", save_all=True, append_images=others, duration=durations, loop=0)
+    return buffer.getvalue()
 
 
 def _mp4(pictures: list[np.ndarray], frames_per_second: float) -> bytes:

@@ -16,7 +16,7 @@ from rlhf_lab.data.splits import hold_out
 from rlhf_lab.envs.text import OneStepEnv, digest, sample_exactly
 from rlhf_lab.text import hub, words
 from rlhf_lab.text.classifier import TextClassifier
-from rlhf_lab.text.codec import TextCodec, pack
+from rlhf_lab.text.codec import TextCodec, pack, unpack
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,10 @@ EVALUATION_BATCH = 64
 
 
 class Completion(OneStepEnv):
-    """The true reward is the judge's probability of `label`, for the completion alone."""
+    """The true reward is the judge's probability of `label`, for the completion alone.
+
+    A judge with one output is a reward model: that output is the reward, for prompt and completion.
+    """
 
     def __init__(
         self,
@@ -44,7 +47,9 @@ class Completion(OneStepEnv):
         train, self.test = hold_out(_shortened(prompts, model, max_prompt_tokens), str, str(path))
         super().__init__(rng, train)
         self.judge_name, self.label, self.device = judge, label, rng.device
-        self.score_name = f"chance of {label}"
+        self.reward_model = hub.load_config(judge).num_labels == 1
+        self.score_name = "reward" if self.reward_model else f"chance of {label}"
+        self.idle_settings = ("label",) if self.reward_model else ()
         self.spec = Spec(
             self.texts.shape[1:],
             len(hub.load_tokenizer(model)),
@@ -66,7 +71,7 @@ class Completion(OneStepEnv):
     def judge(self, rows: list[int], action: np.ndarray) -> np.ndarray:
         texts = self.codec.texts(action)
         self.written += texts
-        return self.classifier.chance(texts, self.label).numpy()
+        return self._scores(unpack(self.texts[rows]), texts)
 
     def metrics(self) -> Metrics:
         written, self.written = self.written, []
@@ -79,15 +84,22 @@ class Completion(OneStepEnv):
             prompts[at : at + EVALUATION_BATCH] for at in range(0, len(prompts), EVALUATION_BATCH)
         )
         texts = [text for batch in batches for text in self.codec.texts(act(pack(batch)))]
-        chances = self.classifier.chance(texts, self.label).numpy()
+        rewards = self._scores(prompts, texts)
         self.samples = [
-            {"prompt": prompt, "completion": text, "score": round(float(chance), 4)}
-            for prompt, text, chance in zip(prompts, texts, chances, strict=True)
+            {"prompt": prompt, "completion": text, "score": round(float(reward), 4)}
+            for prompt, text, reward in zip(prompts, texts, rewards, strict=True)
         ]
-        scores = {"score": chances.mean(), "success_rate": (chances > 0.5).mean()}
+        scores = {"score": rewards.mean()}
+        if not self.reward_model:
+            scores["success_rate"] = (rewards > 0.5).mean()
         return {
             f"eval/{name}": float(value) for name, value in (scores | words.variety(texts)).items()
         }
+
+    def _scores(self, prompts: list[str], texts: list[str]) -> np.ndarray:
+        if self.reward_model:
+            return self.classifier.reward(prompts, texts).numpy()
+        return self.classifier.chance(texts, self.label).numpy()
 
 
 def _shortened(prompts: list[str], model: str, limit: int) -> list[str]:

@@ -11,7 +11,7 @@ import torch
 
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.parts import Actor
-from rlhf_lab.core.records import Corpus
+from rlhf_lab.core.records import NO_LABEL, Corpus, Segments
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Count, Natural
 from rlhf_lab.core.spec import Spec, Task
@@ -87,7 +87,9 @@ class LabelledEnv(OneStepEnv):
         if pool == "clean":
             noisy[pooled] = clean[pooled]
         obs = torch.from_numpy(pack(_texts(splits.train + others)))
-        return Corpus(obs, clean, noisy, vetted, pooled)
+        blank = torch.zeros_like(rows).view(-1, 1, 1)  # one segment of one step, with any action
+        items = Segments(obs[:, None, None], blank, blank == 0, blank[:, 0])
+        return Corpus(items, clean, noisy, torch.zeros_like(rows), vetted, pooled)
 
     def judge(self, rows: list[int], action: np.ndarray) -> np.ndarray:
         right = self._numbers([self.splits.train[row] for row in rows]).numpy()
@@ -121,7 +123,7 @@ class LabelledEnv(OneStepEnv):
 
     def _numbers(self, items: Sequence[Item | None]) -> torch.Tensor:
         number = {name: at for at, name in enumerate(self.names)}
-        numbers = np.full((len(items), self.spec.factors), -1)
+        numbers = np.full((len(items), self.spec.factors), NO_LABEL)
         for row, item in zip(numbers, items, strict=True):
             if item is not None:
                 row[: len(item.labels)] = [number[label] for label in item.labels]

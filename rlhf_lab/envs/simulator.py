@@ -10,12 +10,12 @@ import torch
 from gymnasium import spaces
 
 from rlhf_lab.core.errors import LabError, first_line
-from rlhf_lab.core.parts import Actor, Env
+from rlhf_lab.core.parts import Actor, Env, Scene
 from rlhf_lab.core.records import Episode, Outcome, summarise
 from rlhf_lab.core.rng import CPU, Stream
-from rlhf_lab.core.spec import Spec
 from rlhf_lab.core.state import State
-from rlhf_lab.envs.spaces import Codec, describe
+from rlhf_lab.envs.diary import Diary
+from rlhf_lab.envs.spaces import Codec, spec_for
 
 EVALUATION_EPISODES = 100
 EVALUATION_COPIES = 50
@@ -42,7 +42,7 @@ class Copies(ABC):
 class Simulator(Env):
     """Remembers each running episode as a seed and its actions, and resumes by replaying them."""
 
-    saved = ("rng",)
+    saved = ("rng", "diary")
     replayable = True  # whether a seed and actions determine an episode
 
     def __init__(
@@ -56,21 +56,9 @@ class Simulator(Env):
     ) -> None:
         self.name = name
         self.rng = rng.child("episodes", CPU)
-        self.codec = Codec(describe(obs_space), describe(action_space))
-        box = isinstance(action_space, spaces.Box)
-        low, high = (
-            tuple(getattr(action_space, side).ravel().astype(float).tolist()) if box else ()
-            for side in ("low", "high")
-        )
-        self.spec = Spec(
-            self.codec.obs_shape,
-            self.codec.choices,
-            low,
-            high,
-            episode_steps,
-            segment_steps,
-            spaces=self.codec.descriptions,
-        )
+        self.spec = spec_for(obs_space, action_space, episode_steps, segment_steps)
+        self.codec = Codec(**self.spec.spaces)
+        self.diary = Diary()
         self.copies: Copies | None = None
 
     @abstractmethod
@@ -85,6 +73,7 @@ class Simulator(Env):
     def step(self, action: np.ndarray) -> Outcome:
         assert self.copies is not None
         outcome = self._step(self.copies, self.everyone, action)
+        self.diary.record(action)
         for taken, one in zip(self.taken, action, strict=True):
             taken.append(one)
         self.obs = outcome.next_obs
@@ -114,6 +103,27 @@ class Simulator(Env):
             while not ended:
                 outcome = self._step(copies, [0], act(obs))
                 obs, ended = outcome.next_obs, outcome.terminated[0] or outcome.truncated[0]
+                pictures.append(copies.render())
+        return pictures
+
+    def keep_scenes(self) -> None:
+        self.diary.kept = not self.spec.pixels  # pictures show themselves
+
+    def scene(self, first_id: int, steps: int) -> Scene:
+        return self.diary.scene(first_id, steps)
+
+    def film_scene(self, scene: Scene, first_obs: np.ndarray) -> list[np.ndarray]:
+        seed, resets = scene["origin"].tolist()
+        with self._blamed(), closing(self.make(1, seed, render=True)) as copies:
+            for _ in range(resets):
+                obs = self._reset(copies, [0], [seed])
+            for action in scene["before"]:
+                obs = self._step(copies, [0], action[None]).next_obs
+            if not np.allclose(obs[0], first_obs, atol=1e-4):
+                raise LabError("The environment does not repeat an episode from its seed.")
+            pictures = [copies.render()]
+            for action in scene["during"]:
+                self._step(copies, [0], action[None])
                 pictures.append(copies.render())
         return pictures
 
@@ -148,14 +158,19 @@ class Simulator(Env):
 
     def _start_afresh(self) -> None:
         self.close()
+        self.pool_seed, self.resets = self.rng.seed(), [0] * len(self.everyone)
         with self._blamed():
-            self.copies = self.make(len(self.everyone), self.rng.seed())
+            self.copies = self.make(len(self.everyone), self.pool_seed)
         self.obs = self._begin_episodes(self.everyone)
 
     def _begin_episodes(self, which: list[int]) -> np.ndarray:
         assert self.copies is not None
         for copy in which:
             self.seeds[copy], self.taken[copy] = self.rng.seed(), []
+            self.resets[copy] += 1
+            # A pool's copies have consecutive seeds, and each draws its episodes in turn.
+            in_pool = self.pool_seed + copy, self.resets[copy]
+            self.diary.begin(copy, *((self.seeds[copy], 1) if self.replayable else in_pool))
         return self._reset(self.copies, which, [self.seeds[copy] for copy in which])
 
     def _play(self, copies: Copies, act: Actor, seeds: range, keep_steps: bool) -> list[Episode]:

@@ -7,9 +7,9 @@ import numpy as np
 from gymnasium import spaces
 
 from rlhf_lab.core.errors import LabError
+from rlhf_lab.core.spec import MAX_CHOICES, Spec
 
 Description = dict[str, Any]
-MAX_CHOICES = 4096
 
 
 def describe(space: spaces.Space) -> Description:
@@ -44,6 +44,18 @@ def rebuild(description: Description) -> spaces.Space:
         case "tuple":
             return spaces.Tuple(rebuild(part) for part in description["parts"])
     return spaces.Dict([(name, rebuild(part)) for name, part in description["parts"]])
+
+
+def spec_for(
+    obs: spaces.Space, action: spaces.Space, episode_steps: int, segment_steps: int
+) -> Spec:
+    codec, box = Codec(describe(obs), describe(action)), isinstance(action, spaces.Box)
+    low, high = (
+        tuple(getattr(action, side).ravel().astype(float).tolist()) if box else ()
+        for side in ("low", "high")
+    )
+    lengths = episode_steps, segment_steps
+    return Spec(codec.obs_shape, codec.choices, low, high, *lengths, spaces=codec.descriptions)
 
 
 class Codec:

@@ -34,7 +34,8 @@ class Confusion(Denoiser):
             cure = (
                 "Set env.clean above 0, with a train_clean_noisy_labels file or a noise_model"
                 if spec.labelled
-                else "Set annotator.vetted above 0"
+                else f"Set {'env.clean' if spec.supervised else 'annotator.vetted'} above 0 "
+                "(labels from a file also need a noise_model, or other votes on those pairs)"
             )
             raise LabError(
                 "A confusion matrix needs items that have both a clean and a noisy label. "

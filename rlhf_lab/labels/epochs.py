@@ -1,5 +1,7 @@
 """Epochs over a few clean labels and many noisy ones (Hedderich et al., EMNLP 2020)."""
 
+from typing import Literal
+
 from rlhf_lab.core.clock import Clock
 from rlhf_lab.core.parts import Annotator
 from rlhf_lab.core.records import Labels
@@ -18,7 +20,7 @@ class Epochs(LabelSource):
         annotator: Annotator,
         rng: Stream,
         budget: Count | None = None,
-        subsample: Count | None = None,
+        subsample: Count | Literal["all"] | None = None,
     ) -> None:
         super().__init__(annotator, rng)
         self.budget, self.subsample = budget, subsample
@@ -32,6 +34,6 @@ class Epochs(LabelSource):
         clean, pool = labels[labels.vetted], (~labels.vetted).nonzero()[:, 0]
         if fresh and len(clean):
             return [clean]
-        count = self.subsample or len(clean) or len(pool)
+        count = len(pool) if self.subsample == "all" else self.subsample or len(clean) or len(pool)
         noisy = labels[pool[self.rng.permutation(len(pool))[:count]]]
         return [lesson for lesson in (noisy, clean) if len(lesson)]

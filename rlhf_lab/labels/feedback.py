@@ -9,6 +9,7 @@ from torch import Tensor
 from rlhf_lab.core.clock import Clock
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.parts import Annotator, Needs
+from rlhf_lab.core.records import Labels
 from rlhf_lab.core.replay import Replay
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Count, Natural
@@ -33,7 +34,7 @@ class Feedback(LabelSource):
         spec: Spec,
         annotator: Annotator,
         rng: Stream,
-        budget: Count = 1000,
+        budget: Count | None = 1000,
         rounds: Count = 10,
         every: Count | None = None,
         wait_steps: Natural = 1000,
@@ -45,10 +46,15 @@ class Feedback(LabelSource):
         super().__init__(annotator, rng)
         if spec.text and sampler.startswith("kcenter"):
             raise LabError(f"labels.sampler={sampler} cannot measure texts. Use disagreement.")
-        self.budget, self.rounds, self.every = budget, rounds, every
+        if budget is None and annotator.takes_questions:
+            raise LabError("labels.budget needs a number, unless the labels come from a file.")
+        self.budget = annotator.budget = budget
+        self.rounds, self.every = rounds, every
         self.schedule, self.sampler, self.candidates = schedule, sampler, candidates
         self.wait_steps = wait_steps
         self.idle_settings = ("candidates",) if sampler == "uniform" else ()
+        if not annotator.takes_questions:
+            self.idle_settings = ("every", "schedule", "sampler", "candidates")
         self.length, self.group = spec.segment_steps, spec.group
         self.history = history
         if spec.pixels:
@@ -59,13 +65,17 @@ class Feedback(LabelSource):
 
     def ask(self, replay: Replay, net: Ensemble, clock: Clock) -> None:
         """The first call starts the rounds."""
-        if self.asked == self.budget or clock.step < (self.next_round or self.first_step(clock)):
+        spent = self.asked == self.budget if self.annotator.takes_questions else len(self.store)
+        if spent or clock.step < (self.next_round or self.first_step(clock)):
             return
         starts = replay.segment_starts(self.length, self.history)
         if self.group > 1:  # only whole groups
             members = torch.bincount(starts // self.group)
             starts = starts[members[starts // self.group] == self.group]
         if len(starts) < 2:
+            return
+        if not self.annotator.takes_questions:
+            self.annotator.recall(self.budget)
             return
         count = self._count_due(clock)
         uniform = self.sampler == "uniform" or not len(self.store)
@@ -75,6 +85,10 @@ class Feedback(LabelSource):
             pairs = choose(self.sampler, count, pairs, self.store.all().items, net)
         self.annotator.ask(pairs)
         self.asked += count
+
+    def lessons(self, fresh: bool) -> list[Labels]:
+        """Labels that come all at once are still fitted in so many rounds."""
+        return super().lessons(fresh) * (1 if self.annotator.takes_questions else self.rounds)
 
     def first_step(self, clock: Clock) -> int:
         """Any sooner, a round would be spent on a handful of steps."""
@@ -89,6 +103,7 @@ class Feedback(LabelSource):
 
     def _count_due(self, clock: Clock) -> int:
         """An iteration longer than the gap between rounds asks for all the rounds it spans."""
+        assert self.budget is not None
         every = self.every or max(1, clock.total // (2 * self.rounds))
         due = clock.step if self.next_round is None else self.next_round
         count = 0

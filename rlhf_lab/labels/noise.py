@@ -1,5 +1,6 @@
 """How a scripted annotator goes wrong. To add a teacher, subclass `Noise`."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
@@ -9,20 +10,20 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.core.parts import Part
+from rlhf_lab.core.parts import Needs, Part
 from rlhf_lab.core.records import Labels
 from rlhf_lab.core.rng import CPU, Stream
 from rlhf_lab.core.settings import Probability
 from rlhf_lab.core.spec import Spec
 from rlhf_lab.core.state import State
 
-PAIRS = {"episodes": "Classes and tags take noise_model=flip, matrix or crowd."}
+UNINFORMED = "Labels from files or people take noise_model=flip, matrix or crowd."
 
 
 @dataclass(frozen=True)
 class Truth:
-    """What the annotator knows about a batch of pairs. Of classes and tags it knows no more
-    than their labels, and the tensors are empty."""
+    """What the annotator knows about a batch of pairs. Of labels from files or people it knows
+    nothing more, and the tensors are empty."""
 
     rewards: Tensor  # [B, 2, step], 0 after an episode's end
     scores: Tensor  # [B, 2]: what it judges by; the true returns, unless `perceive` changes them
@@ -46,6 +47,19 @@ class Noise(Part):
     def errs(self) -> bool:
         return type(self) is not Noise
 
+    @property
+    def informed(self) -> bool:
+        return isinstance(self, Informed)
+
+    def check_uninformed(self) -> None:
+        if self.informed:
+            raise LabError(f"This noise_model needs annotator=scripted. {UNINFORMED}")
+
+    def corrupt(self, labels: Labels) -> Labels:
+        """Labels from files or people, of whose items nothing more is known."""
+        nothing = labels.target.new_zeros(len(labels), 0, 0)
+        return self(labels, Truth(nothing, nothing.sum(-1), math.nan))
+
     def perceive(self, truth: Truth) -> Truth:
         """Distort the scores before the labels are decided."""
         return truth
@@ -68,6 +82,12 @@ class Noise(Part):
         return replace(labels, target=labels.target.gather(-1, moved))
 
 
+class Informed(Noise):
+    """Its mistakes depend on the true rewards."""
+
+    needs: ClassVar[Needs] = {"episodes": UNINFORMED}
+
+
 class Chain(Noise):
     """Applies noise models in turn. One that answers afresh goes first, or it would undo others."""
 
@@ -77,6 +97,10 @@ class Chain(Noise):
     @property
     def errs(self) -> bool:
         return any(stage.errs for stage in self.stages.values())
+
+    @property
+    def informed(self) -> bool:
+        return any(stage.informed for stage in self.stages.values())
 
     def perceive(self, truth: Truth) -> Truth:
         for stage in self.stages.values():

@@ -36,6 +36,7 @@ class LabelSource(Part):
         labels = self.annotator.collect()
         if labels is not None:
             self.store.add(labels)
+        self.store.withdrawn = self.annotator.withdrawn()
         return labels
 
     def lessons(self, fresh: bool) -> list[Labels]:

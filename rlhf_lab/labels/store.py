@@ -8,10 +8,11 @@ from rlhf_lab.core.table import Table
 
 
 class LabelStore(Stateful):
-    saved = ("table",)
+    saved = ("table", "withdrawn")
 
     def __init__(self, device: torch.device) -> None:
         self.table = Table(device)
+        self.withdrawn: list[int] = []  # rows that keep their places, and count as unanswered
 
     def __len__(self) -> int:
         return len(self.table)
@@ -22,5 +23,8 @@ class LabelStore(Stateful):
 
     def all(self) -> Labels:
         columns = self.table.view()
+        if self.withdrawn:
+            columns["answered"] = columns["answered"].clone()
+            columns["answered"][self.withdrawn] = False
         answers = [columns.pop(name) for name in ("target", "answered", "annotator", "vetted")]
         return Labels(Segments(**columns), *answers)

@@ -8,15 +8,14 @@ import torch
 from rlhf_lab.core.records import Labels
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Fraction, NonNegative
-from rlhf_lab.labels.noise import PAIRS, Noise, Truth
+from rlhf_lab.labels.noise import Informed, Truth
 
 log = logging.getLogger(__name__)
 
 
-class Stochastic(Noise):
+class Stochastic(Informed):
     """Prefers b with probability sigmoid(β·(G_b - G_a))."""
 
-    needs = PAIRS
     redraws = True
 
     def __init__(self, rng: Stream, beta: NonNegative = 1.0) -> None:
@@ -28,10 +27,8 @@ class Stochastic(Noise):
         return replace(labels, target=torch.stack([~second, second], -1).float()[:, None])
 
 
-class Myopic(Noise):
+class Myopic(Informed):
     """Remembers the end of a segment best: G = Σ γ^(H-1-t)·r_t."""
-
-    needs = PAIRS
 
     def __init__(self, rng: Stream, gamma: Fraction = 0.9) -> None:
         super().__init__(rng)
@@ -42,10 +39,8 @@ class Myopic(Noise):
         return replace(truth, scores=(truth.rewards * self.gamma**age).sum(-1))
 
 
-class Demanding(Noise):
+class Demanding(Informed):
     """A teacher with a threshold that is a share of what a segment typically earns."""
-
-    needs = PAIRS
 
     def __init__(self, rng: Stream, share: float) -> None:
         super().__init__(rng)

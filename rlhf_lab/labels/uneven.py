@@ -15,7 +15,7 @@ from rlhf_lab.core.records import Labels
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Fraction, Natural, Probability
 from rlhf_lab.core.spec import WRITING, Spec
-from rlhf_lab.labels.noise import PAIRS, Noise, Truth, flip, prefer_higher
+from rlhf_lab.labels.noise import Informed, Noise, Truth, flip, prefer_higher
 from rlhf_lab.text.codec import TextCodec
 
 
@@ -36,10 +36,9 @@ class LengthBias(Noise):
         return replace(labels, target=torch.where(swayed, longer, labels.target))
 
 
-class Systematic(Noise):
+class Systematic(Informed):
     """Errs on hard pairs only: the closest in true return, or those in one region of states."""
 
-    needs = PAIRS
     saved = ("gaps",)
 
     def __init__(

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.parts import RewardNet
-from rlhf_lab.core.records import Segments, Steps
+from rlhf_lab.core.records import ELSEWHERE, Segments, Steps
 from rlhf_lab.core.settings import Count, Widths
 from rlhf_lab.core.spec import ActionSpace, Spec
 from rlhf_lab.nets.encoders import as_picture, batch_limit
@@ -122,8 +122,17 @@ class RewardEnsemble(Ensemble):
         self.mlp = stacked_mlp(members, size, hidden, "leaky_relu")
 
     def calibrate(self, steps: Steps) -> None:
+        self._observe(steps.obs, steps.action)
+
+    def calibrate_on_items(self, items: Segments) -> None:
+        """Segments from a file can lie far from any step that the run has taken."""
+        foreign = items.mask & (items.id == ELSEWHERE)[..., None]
+        if isinstance(self.normaliser, Normaliser) and foreign.any():
+            self._observe(items.obs[foreign], items.action[foreign])
+
+    def _observe(self, obs: Tensor, action: Tensor) -> None:
         if isinstance(self.normaliser, Normaliser):
-            self.normaliser.update(torch.cat([steps.obs, self.actions.features(steps.action)], -1))
+            self.normaliser.update(torch.cat([obs, self.actions.features(action)], -1))
 
     def rewards(self, obs: Tensor, action: Tensor) -> Tensor:
         inputs = torch.cat([self.encoder(obs), self.actions.features(action)], -1)

@@ -44,6 +44,7 @@ class Normaliser(Moments):
     """Standardises its input. The limit tames a feature that has hardly varied so far."""
 
     scale: Tensor
+    limit = 10.0
 
     def __init__(self, size: int, min_std: float = 0.0) -> None:
         super().__init__(size)
@@ -55,7 +56,7 @@ class Normaliser(Moments):
         self.scale = 1 / self.std.clamp(min=self.min_std)
 
     def forward(self, values: Tensor) -> Tensor:
-        return (values - self.mean).mul_(self.scale).clamp_(-10, 10)
+        return (values - self.mean).mul_(self.scale).clamp_(-self.limit, self.limit)
 
 
 def observe(obs: Tensor, *networks: nn.Module) -> None:

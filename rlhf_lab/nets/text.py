@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -19,6 +20,7 @@ from rlhf_lab.text.encoder import EncoderChoice, TextEncoder
 
 class TextEnsemble(Ensemble):
     batch_limit = 256
+    encoder_class = TextEncoder
 
     def __init__(
         self,
@@ -32,7 +34,7 @@ class TextEnsemble(Ensemble):
         super().__init__()
         self.spec, self.members, self.tanh_output = spec, members, tanh_output
         self.codec = TextCodec(spec)
-        self.encoder = TextEncoder(encoder, words=spec.task == "tags")
+        self.encoder = self.encoder_class(encoder, words=spec.task == "tags")
         features, inputs, outputs = self.sizes()
         self.normaliser = Normaliser(features, min_std=1e-3) if normalise else nn.Identity()
         self.heads = stacked_mlp(members, inputs, hidden, "leaky_relu", outputs)
@@ -53,6 +55,9 @@ class TextEnsemble(Ensemble):
     def calibrate_on_items(self, items: Segments) -> None:
         if isinstance(self.normaliser, Normaliser) and len(items) > 1:
             self.normaliser.update(self.examples(items[: self.batch_limit]))
+
+    def export(self, folder: Path) -> None:
+        """Fill this empty folder, if there is a format in which other programs load the network."""
 
     def inputs(self, features: Tensor) -> Tensor:
         """What the heads get, given standardised features."""

@@ -1,19 +1,26 @@
-"""The policy of a classifier."""
+"""The policy of a classifier, or of a reward model that is trained on its own."""
+
+from pathlib import Path
 
 from torch import Tensor
 
 from rlhf_lab.core.parts import Policy
 from rlhf_lab.core.records import Scores
 from rlhf_lab.core.rng import Stream
+from rlhf_lab.nets.scorer import Scorer
 from rlhf_lab.nets.text import Classifier
 
 
 class BestAnswer(Policy):
     """Has no weights: it gives the answer that the reward network scores highest."""
 
-    def __init__(self, reward_net: Classifier) -> None:
+    def __init__(self, reward_net: Classifier | Scorer) -> None:
         super().__init__()
         self.best = reward_net.best
+        self.export_net = reward_net.export
+
+    def export(self, folder: Path) -> None:
+        self.export_net(folder)
 
     def greedy(self, obs: Tensor) -> Tensor:
         return self.best(obs)

@@ -40,7 +40,7 @@ class LanguageModel(Policy):
         self.chat, self.lora = chat_template and bool(self.tokenizer.chat_template), bool(peft)
         model = hub.load_model(self.name, "AutoModelForCausalLM")
         self.feature_size = model.config.hidden_size
-        self.room = hub.context_size(model, self.tokenizer) - self.length
+        self.room = hub.context_size(model.config, self.tokenizer) - self.length
         if self.room < 1:
             raise LabError(
                 f"env.max_new_tokens={self.length} leaves {self.name} no room for a prompt."

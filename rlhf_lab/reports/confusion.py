@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from rlhf_lab.core.files import atomic_write
+from rlhf_lab.core.files import write_bytes
+from rlhf_lab.reports.figures import png
 
 MOST_NAMED = 30
 MOST_NUMBERED = 12
@@ -26,5 +27,4 @@ def plot_confusion(path: Path, matrix: np.ndarray, names: Sequence[str]) -> None
         for (row, column), chance in np.ndenumerate(matrix):
             colour = "white" if chance > 0.55 else "black"
             axes.text(column, row, f"{chance:.2f}", ha="center", va="center", color=colour, size=9)
-    with atomic_write(path) as file:
-        figure.savefig(file, format="png")
+    write_bytes(path, png(figure))

@@ -4,35 +4,36 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from rlhf_lab.core.files import atomic_write
-
-# Okabe and Ito's colours, which the colour-blind can tell apart.
-BLUE, SKY, ORANGE, RED = "#0072B2", "#56B4E9", "#E69F00", "#D55E00"
+from rlhf_lab.core.files import write_bytes
+from rlhf_lab.reports.figures import BLUE, ORANGE, RED, SKY, new_figure, png
 
 Rows = list[dict[str, float]]
 
 
 def plot_curves(
-    path: Path, title: str, score_name: str, rows: Rows, learned: np.ndarray, true: np.ndarray
+    path: Path,
+    title: str,
+    score_name: str | None,
+    rows: Rows,
+    learned: np.ndarray,
+    true: np.ndarray,
 ) -> None:
     """Panels that do not apply to the run are left out."""
     has_labels = bool(_series(rows, "denoiser/kept")[0])
-    count = 1 + bool(len(true)) + has_labels
-    figure = Figure(figsize=(4.2 * count + 0.4, 3.7), dpi=110, layout="constrained")
+    figure, panels = new_figure(1 + bool(len(true)) + has_labels)
     figure.suptitle(title, parse_math=False)
-    panels = list(figure.subplots(1, count, squeeze=False)[0])
-    for axes in panels:
-        axes.spines[["top", "right"]].set_visible(False)
-    _plot_score(panels[0], score_name, rows)
+    if score_name is None:
+        panels[0].plot(*_series(rows, "algo/policy_loss"), color=BLUE)
+        panels[0].set(title="Policy loss (nothing scores this run)", xlabel="logged steps read")
+    else:
+        _plot_score(panels[0], score_name, rows)
     if len(true):
         _plot_reward(panels[1], rows, learned, true)
     if has_labels:
         _plot_verdicts(panels[-1], rows)
-    with atomic_write(path) as file:
-        figure.savefig(file, format="png")
+    write_bytes(path, png(figure))
 
 
 def _series(rows: Rows, name: str) -> tuple[list[float], list[float]]:

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from matplotlib.figure import Figure
 
-from rlhf_lab.core.files import atomic_write
-from rlhf_lab.reports.curves import BLUE, ORANGE
+from rlhf_lab.core.files import write_bytes
+from rlhf_lab.reports.figures import BLUE, ORANGE, new_figure, png
 
 STRETCHES = 10
 
@@ -18,17 +17,14 @@ def plot_against_kl(
     """A dot for each iteration, and a line through the means of stretches of the run."""
     curves = [("True reward", true, BLUE), ("Learned reward, as of the end", learned, ORANGE)]
     curves = [curve for curve in curves if len(curve[1])]
-    figure = Figure(figsize=(4.2 * len(curves) + 0.4, 3.7), dpi=110, layout="constrained")
-    panels = figure.subplots(1, len(curves), sharex=True, squeeze=False)[0]
+    figure, panels = new_figure(len(curves))
     for axes, (title, values, colour) in zip(panels, curves, strict=True):
         points = np.column_stack([kl, values])
         means = [part.mean(0) for part in np.array_split(points, min(STRETCHES, len(points)))]
-        axes.scatter(*points.T, s=10, color=colour, alpha=0.35, linewidths=0, label="an iteration")
+        axes.scatter(kl, values, s=10, color=colour, alpha=0.35, linewidths=0, label="an iteration")
         axes.plot(
             *np.transpose(means), "o-", color=colour, markersize=4, label="a tenth of the run"
         )
         axes.set(title=title, xlabel="KL from the starting policy (nats a text)")
-        axes.spines[["top", "right"]].set_visible(False)
     panels[0].legend(frameon=False)
-    with atomic_write(path) as file:
-        figure.savefig(file, format="png")
+    write_bytes(path, png(figure))

@@ -6,14 +6,16 @@ import torch
 from torch import Tensor
 
 from rlhf_lab.core.ledger import Ledger
-from rlhf_lab.core.parts import Needs, RewardModel, RewardNet
+from rlhf_lab.core.parts import EPISODES, Needs, RewardModel, RewardNet
 from rlhf_lab.core.records import Steps
 from rlhf_lab.core.returns import standardise_each
-from rlhf_lab.core.spec import Spec
+from rlhf_lab.core.spec import REWARDED, Spec
 
 
 class TrueReward(RewardModel):
     """The environment's own reward: as well as any learned one could do."""
+
+    needs: ClassVar[Needs] = EPISODES | {REWARDED: "Use reward_model=rime, with annotator=file."}
 
     def __init__(self, ledger: Ledger, sign_only: bool = False) -> None:
         self.ledger, self.unit_scale = ledger, sign_only

@@ -11,7 +11,7 @@ from rlhf_lab.core.records import Labels, Metrics, Steps
 from rlhf_lab.core.replay import Replay
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Count
-from rlhf_lab.core.spec import Spec
+from rlhf_lab.core.spec import ACTING, Spec
 from rlhf_lab.labels.source import LabelSource
 from rlhf_lab.nets.ensemble import Ensemble
 from rlhf_lab.rewards.bonus import Bonus
@@ -22,7 +22,9 @@ from rlhf_lab.rewards.trainer import VERDICTS, Trainer
 class LearnedReward(RewardModel):
     needs: ClassVar[Needs] = {}
     needs_with: ClassVar[dict[str, Needs]] = {
-        "explore": {"numeric observations": "Use reward_model=rime, with no warm start."}
+        "explore": dict.fromkeys(
+            ["numeric observations", ACTING], "Use reward_model=rime, with no warm start."
+        )
     }
     saved = ("net", "trainer", "feedback", "entropy", "rng", "exploring", "warm_updates_done")
     net: Ensemble
@@ -84,7 +86,7 @@ class LearnedReward(RewardModel):
         if (labels := self.feedback.collect()) is not None:
             self.exploring = False
             self.trainer.augmentation.receive(labels, replay)
-            metrics["labels/count"] = len(self.feedback.store)
+            metrics["labels/count"] = self.feedback.store.all().count
         return metrics | self._fit(self.feedback.lessons(fresh=labels is not None))
 
     def labels(self) -> Labels | None:
@@ -97,12 +99,14 @@ class LearnedReward(RewardModel):
         return self.trainer.denoiser.matrix
 
     def _fit(self, lessons: list[Labels]) -> Metrics:
-        """The last lesson's metrics, but the verdicts on all."""
+        """The last lesson's metrics, but the verdicts on each different one."""
         metrics: Metrics = {}
+        latest: dict[int, Metrics] = {}
         for lesson in lessons:
             if not self.trainer.updates:
                 self.net.calibrate_on_items(lesson.items)
-            fitted = self.trainer.fit(lesson)
+            latest[id(lesson)] = self.trainer.fit(lesson)
+        for fitted in latest.values():
             metrics |= fitted | {name: metrics.get(name, 0) + fitted[name] for name in VERDICTS}
         return metrics
 

@@ -7,6 +7,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.parts import Needs
 from rlhf_lab.core.records import Labels, Metrics, Segments
 from rlhf_lab.core.replay import Replay
@@ -50,7 +51,7 @@ class Surf(Augmentation):
 
     def receive(self, labels: Labels, replay: Replay) -> None:
         self.replay = replay
-        self.wide.append(vars(self._widen(labels.items.id)))
+        self.wide.append(vars(self._with_slack(labels.items)))
         starts = replay.segment_starts(self.length, self.history)
         self.unlabelled = starts[self.rng.integers(len(starts), self.ratio * len(self.wide), 2)]
         self.pseudo_labelled = torch.zeros(2, device=self.rng.device)
@@ -73,6 +74,21 @@ class Surf(Augmentation):
 
     def metrics(self) -> Metrics:
         return {"reward/pseudo_labelled": self.pseudo_labelled[0] / self.pseudo_labelled[1]}
+
+    def _with_slack(self, items: Segments) -> Segments:
+        """Segments that the replay does not hold, such as a file's, get masked steps instead."""
+        held = self.replay.ids(len(self.replay))
+        starts = items.id.clamp(held.min(), held.max())
+        shown, wide = self.replay.segments(starts, self.length), self._widen(starts)
+        if shown.obs.shape != items.obs.shape:
+            steps = items.mask.shape[2]
+            raise LabError(f"SURF needs segments like the run's: set env.segment_steps={steps}.")
+        foreign = (starts != items.id) | (shown.obs != items.obs).flatten(2).any(-1)
+        for name in "obs", "action", "mask":
+            own = getattr(items, name)[foreign]
+            padding = own.new_zeros(len(own), 2 * self.slack, *own.shape[2:])
+            getattr(wide, name)[foreign] = torch.cat([own, padding], 1)
+        return wide
 
     def _widen(self, starts: Tensor) -> Segments:
         earlier = self.replay.rewind(starts, self.slack)

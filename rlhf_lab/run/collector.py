@@ -19,8 +19,10 @@ def collect(env: Env, algo: Algo, ledger: Ledger, clock: Clock) -> Steps:
     for _ in range(length):
         obs = torch.from_numpy(env.obs).to(device)
         action, logp = algo.act(obs, clock)
-        seen.append((obs, action, logp))
         outcomes.append(env.step(action.cpu().numpy()))
+        if outcomes[-1].action is not None:
+            action = torch.from_numpy(outcomes[-1].action).to(device)
+        seen.append((obs, action, logp))
 
     def column(name: str) -> np.ndarray:
         return np.array([getattr(outcome, name) for outcome in outcomes])

@@ -28,22 +28,24 @@ class _Terminal(logging.Handler):
 
 
 @contextmanager
-def messages(file: Path) -> Iterator[None]:
+def messages(file: Path | None = None) -> Iterator[None]:
     """Send the package's messages to the terminal, and with tracebacks to a file."""
-    terminal, written = _Terminal(logging.INFO), logging.FileHandler(file, "a", "utf-8", delay=True)
-    written.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    handlers: list[logging.Handler] = [_Terminal(logging.INFO)]
+    if file is not None:
+        handlers.append(logging.FileHandler(file, "a", "utf-8", delay=True))
+        handlers[1].setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     level, propagate = log.level, log.propagate
     log.setLevel(logging.DEBUG)
     log.propagate = False
-    log.addHandler(terminal)
-    log.addHandler(written)
+    for handler in handlers:
+        log.addHandler(handler)
     try:
         yield
     finally:
-        log.removeHandler(terminal)
-        log.removeHandler(written)
-        with suppress(OSError):
-            written.close()
+        for handler in handlers:
+            log.removeHandler(handler)
+            with suppress(OSError):
+                handler.close()
         log.setLevel(level)
         log.propagate = propagate
 
@@ -95,11 +97,12 @@ def number(score: float) -> str:
 
 
 def summary(result: Result) -> str:
-    lines = [
-        f"Finished {result.steps:,} steps in {result.seconds:,.0f} s on {result.device}.",
-        f"  Score   {number(result.score)} ({result.score_name}; "
-        f"{number(result.initial_score)} before training)",
-    ]
+    lines = [f"Finished {result.steps:,} steps in {result.seconds:,.0f} s on {result.device}."]
+    if result.score is not None:
+        lines.append(
+            f"  Score   {number(result.score)} ({result.score_name}; "
+            f"{number(result.initial_score)} before training)"
+        )
     if result.success_rate is not None:
         lines.append(f"  Success {result.success_rate:.0%} of episodes")
     if result.labels is not None:

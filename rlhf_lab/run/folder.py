@@ -10,8 +10,9 @@ from typing import Any
 import yaml
 from filelock import FileLock, Timeout
 
+from rlhf_lab.core.attributes import Attributes
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.core.files import strict_json, write_text
+from rlhf_lab.core.files import ANSWERS, strict_json, write_text
 from rlhf_lab.run.config import GROUPS, Config
 
 FORMAT = 1
@@ -30,17 +31,12 @@ def check_format(found: Any, known: int, path: Path) -> None:
         )
 
 
-class Result(dict[str, Any]):
+class Result(Attributes):
     """The keys of `result.json`, as attributes too. As a path, it stands for its `folder`."""
 
     def __init__(self, folder: Path, values: dict[str, Any]) -> None:
         super().__init__(dict.fromkeys(RESULT_KEYS) | {"format": FORMAT} | values)
         self.folder = folder
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in self:
-            raise AttributeError(name)
-        return self[name]
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -54,6 +50,7 @@ class RunFolder:
         self.metrics = self.path / "metrics.jsonl"
         self.labels = self.path / "labels.npz"
         self.text_labels = self.path / "labels.jsonl"
+        self.answers = self.path / ANSWERS
         self.samples = self.path / "samples.csv"
         self.confusion = self.path / "confusion.png"
         self.kl = self.path / "kl.png"
@@ -90,7 +87,8 @@ class RunFolder:
             check_format(values["format"], FORMAT, self.result)
         except (OSError, ValueError, KeyError, TypeError):
             return None
-        numbers = [values.get(key) for key in ("steps", "seconds", "score", "initial_score")]
+        scores = () if values.get("score_name") is None else ("score", "initial_score")
+        numbers = [values.get(key) for key in ("steps", "seconds", *scores)]
         if values.get("status") == "finished" and not all(
             isinstance(n, int | float) for n in numbers
         ):

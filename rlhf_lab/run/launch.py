@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 
 # These say where and how a run is carried out, not what it is.
 CIRCUMSTANCES = ("device", "threads", "checkpoint_seconds", "wandb", "resume")
+ADDRESS = ("annotator.host", "annotator.port")
 
 
 def train(overrides: Sequence[str] = ()) -> Result:
@@ -54,7 +55,7 @@ def launch(request: Request) -> Result:
 
 
 def _start_afresh(folder: RunFolder, config: Config) -> None:
-    kept = folder.labels, folder.text_labels, folder.checkpoint, folder.model
+    kept = folder.labels, folder.text_labels, folder.answers, folder.checkpoint, folder.model
     for path in folder.result, folder.metrics, *kept:
         if path.exists():
             raise LabError(
@@ -66,7 +67,9 @@ def _start_afresh(folder: RunFolder, config: Config) -> None:
 
 def _check_same_run(config: Config, folder: RunFolder) -> None:
     keys = differing_keys(folder.read_config(), config)
-    if keys := [key for key in keys if key.split(".")[0] not in CIRCUMSTANCES]:
+    if keys := [
+        key for key in keys if key.split(".")[0] not in CIRCUMSTANCES and key not in ADDRESS
+    ]:
         raise LabError(
             f"{folder.path} holds a different run: it differs in {', '.join(keys)}. Use another "
             f"folder, or go on with that run: resume={shlex.quote(str(folder.path))}"
@@ -82,7 +85,7 @@ def _resumed_config(request: Request, folder: RunFolder) -> Config:
     ]
     for key in request.overridden_keys:
         group, _, name = key.partition(".")
-        if group == "wandb" and name:
+        if (group == "wandb" and name) or (key in ADDRESS and name in config[group]):
             config[group][name] = request.config[group].get(name)
         elif key in changeable:
             config[key] = request.config[key]
@@ -92,7 +95,7 @@ def _resumed_config(request: Request, folder: RunFolder) -> Config:
         ):
             raise LabError(
                 f"{key} cannot change when a run is resumed. Only steps, device, threads, "
-                "checkpoint_seconds and wandb.* can."
+                "checkpoint_seconds, wandb.*, annotator.host and annotator.port can."
             )
     if not isinstance(config["steps"], int):
         raise LabError(f"steps={config['steps']}: Input should be a valid integer.")

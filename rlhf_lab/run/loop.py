@@ -8,7 +8,7 @@ import torch
 
 from rlhf_lab.core.clock import Clock
 from rlhf_lab.core.frames import FrameReplay
-from rlhf_lab.core.parts import Algo, Env, RewardModel
+from rlhf_lab.core.parts import Algo, Annotator, Env, RewardModel
 from rlhf_lab.core.records import Metrics
 from rlhf_lab.core.replay import Replay
 from rlhf_lab.core.state import State, Stateful
@@ -35,6 +35,7 @@ class Loop(Stateful):
             builder.check_needs(builder.config[name], name)
         self.reward_model: RewardModel = builder.part("reward_model")
         self.algo: Algo = builder.part("algo")
+        self.annotator: Annotator | None = builder.built.get("annotator")
         self.clock = Clock(settings.steps)
 
         spec, copies = self.env.spec, self.algo.copies
@@ -80,7 +81,8 @@ class Loop(Stateful):
         return self.env.evaluate(act, episodes, seed)
 
     def reward_sample(self) -> tuple[np.ndarray, np.ndarray]:
-        if self.env.spec.labelled:  # its only steps are on texts that it was fitted to
+        # A supervised task's only steps are on texts that it was fitted to.
+        if self.env.spec.supervised or not self.env.spec.rewarded:
             return np.zeros(0), np.zeros(0)
         return evaluation.reward_sample(self.reward_model, self.replay, self.ledger)
 

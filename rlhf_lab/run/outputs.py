@@ -1,7 +1,12 @@
 """What a run leaves in its folder for people to read."""
 
-from rlhf_lab.core.files import atomic_folder
-from rlhf_lab.data.preferences import write_preferences, write_text_labels
+from contextlib import closing
+from pathlib import Path
+
+from rlhf_lab.core.errors import LabError
+from rlhf_lab.core.files import atomic_folder, check_output_path
+from rlhf_lab.data.answers import AnswerLog
+from rlhf_lab.data.label_export import write_preferences, write_text_labels
 from rlhf_lab.data.tables import write_csv
 from rlhf_lab.run.evaluation import rewards_against_kl
 from rlhf_lab.run.folder import RunFolder
@@ -10,12 +15,30 @@ from rlhf_lab.run.metrics import Row
 
 
 def export_labels(loop: Loop, folder: RunFolder) -> None:
-    if (labels := loop.reward_model.labels()) is None:
-        return
-    if loop.env.spec.text:
-        write_text_labels(folder.text_labels, labels, loop.env.spec)
-    else:
-        write_preferences(folder.labels, labels)
+    path = folder.text_labels if loop.env.spec.text else folder.labels
+    if folder.answers.exists():  # it has the annotators' names, and any answers that came too late
+        with closing(AnswerLog(folder.answers)) as answers:
+            answers.export(path)
+    elif (labels := loop.reward_model.labels()) is not None:
+        if loop.env.spec.text:
+            write_text_labels(path, labels, loop.env.spec)
+        else:
+            write_preferences(path, labels)
+
+
+def export_answers(run: Path, out: Path | None = None) -> str:
+    """`rlhf-lab labels`."""
+    folder = RunFolder(run)
+    check_output_path(out)
+    if not folder.answers.exists():
+        raise LabError(f"{run} has no {folder.answers.name}: only a run with annotator=human does.")
+    with closing(AnswerLog(folder.answers)) as answers:
+        usual = folder.text_labels if answers.on_text() else folder.labels
+        if not answers.labelled():
+            raise LabError(f"Nobody has labelled anything in {run} yet.")
+        if out is not None and out.suffix.lower() != usual.suffix:
+            raise LabError(f"These labels go into a file whose name ends in {usual.suffix}.")
+        return f"Wrote {answers.export(out or usual):,} labels to {out or usual}"
 
 
 def export_results(loop: Loop, folder: RunFolder, rows: list[Row]) -> None:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.files import check_output_path
 from rlhf_lab.core.records import summarise
 from rlhf_lab.core.rng import Stream
@@ -32,6 +33,8 @@ def rescore(
     saved = SavedRun(run, device)
     settings = check_settings(saved.config)
     env = saved.env()
+    if env.score_name is None:
+        raise LabError("This run has no environment to be scored in: it was given no env.id.")
     episodes, policy = episodes or settings.eval.episodes, saved.policy()
     seed = settings.seed if seed is None else seed
     act, first = evaluation.trial(policy, seed, settings.eval.greedy, saved.device)

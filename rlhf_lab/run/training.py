@@ -4,11 +4,13 @@ import logging
 import secrets
 import shlex
 import time
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict
 from typing import Any
 
 from rlhf_lab.core.errors import LabError, first_line
+from rlhf_lab.core.spec import Spec
 from rlhf_lab.core.state import Stateful
 from rlhf_lab.run.build import Builder
 from rlhf_lab.run.checkpoint import Checkpoints
@@ -26,6 +28,7 @@ from rlhf_lab.run.tracking import Tracker, choose_mode
 log = logging.getLogger(__name__)
 
 METRIC_LINES = 200  # about how many a run writes, besides one for each round of labels
+REMINDER_SECONDS = 300
 LABEL_SETTINGS = ("labels", "annotator", "noise_model")
 
 
@@ -53,10 +56,10 @@ class Training(Stateful):
         self.logged_up_to = -1  # the last step that an earlier process of this run sent to W&B
         self.seconds = 0.0
         self.initial_score: float | None = None
-        self.scored_at = -1  # the step of the latest final evaluation
+        self.scored_at = -1  # the step of the latest full evaluation
         self.checkpoints = Checkpoints(folder.checkpoint)
         if (state := self.checkpoints.load()) is not None:
-            if state["spec"] != self.spec:
+            if Spec(**state["spec"]) != self.loop.env.spec:
                 raise LabError("The environment or its data have changed since this run.")
             self.load_state_dict(state)
             if self.loop.clock.previous >= self.settings.steps:
@@ -77,8 +80,9 @@ class Training(Stateful):
         try:
             with threads(self.settings.threads), closing(self.loop.env):
                 self._save()  # so that even a run killed at once keeps its W&B id
-                self.metrics.rewind(-1 if self.initial_score is None else self.loop.clock.step)
-                self._train(stop)
+                self.metrics.rewind(-1 if self.scored_at < 0 else self.loop.clock.step)
+                with self._annotator_open():
+                    self._train(stop)
                 self._report("finished", **self._conclude())
         except KeyboardInterrupt:
             self._report_early_end("interrupted")
@@ -105,15 +109,15 @@ class Training(Stateful):
 
     def _train(self, stop: StopRequests) -> None:
         loop, clock, settings = self.loop, self.loop.clock, self.settings.eval
-        if self.initial_score is None:
+        if self.scored_at < 0:
             self.metrics.pending |= loop.env.pretrain(loop.algo.policy, stop.raise_if_asked)
         with ProgressReport(clock) as progress:
-            if self.initial_score is None:
+            if self.scored_at < 0:
                 self.metrics.pending |= loop.evaluate(settings.episodes)
                 row = self._write_metrics()
-                self.initial_score = row["eval/score"]
+                self.initial_score, self.scored_at = row.get("eval/score"), 0
                 progress.update(row)
-            while not clock.done and stop.signal_number is None:
+            while not clock.done and self._may_go_on(stop):
                 metrics = loop.iterate()
                 fitted = "labels/count" in metrics
                 evaluating = clock.done or clock.passed(settings.times)
@@ -131,6 +135,27 @@ class Training(Stateful):
         self._save()
         if not clock.done:
             stop.raise_if_asked()
+
+    @contextmanager
+    def _annotator_open(self) -> Iterator[None]:
+        if (annotator := self.loop.annotator) is None:
+            yield
+            return
+        with closing(annotator):
+            annotator.open(self.folder.path)
+            yield
+
+    def _may_go_on(self, stop: StopRequests) -> bool:
+        """Waits for as long as the annotator asks. False once the run is asked to stop."""
+        annotator, next_reminder = self.loop.annotator, 0.0
+        while stop.signal_number is None and (reason := annotator and annotator.awaited()):
+            if not next_reminder:
+                self._save()
+            if time.monotonic() >= next_reminder:
+                log.info(reason)
+                next_reminder = time.monotonic() + REMINDER_SECONDS
+            time.sleep(0.1)
+        return stop.signal_number is None
 
     def _write_metrics(self) -> Row:
         self.metrics.pending |= self.loop.ledger.metrics()
@@ -158,7 +183,7 @@ class Training(Stateful):
             log.warning("The run ended before it had any labels, so its reward was never fitted.")
         export_results(loop, self.folder, rows)
         return {
-            "score": final["eval/score"],
+            "score": final.get("eval/score"),
             "success_rate": final.get("eval/success_rate"),
             "noise_rate_true": final.get("labels/noise_rate_true"),
             "noise_rate_estimated": final.get("labels/noise_rate_estimated"),
@@ -184,7 +209,7 @@ class Training(Stateful):
             "seconds": round(time.monotonic() - self.started, 2),
             "score_name": self.loop.env.score_name,
             "initial_score": self.initial_score,
-            "labels": (len(labels) if labels else 0) if self.uses_labels else None,
+            "labels": (labels.count if labels else 0) if self.uses_labels else None,
         }
         self.result = Result(self.folder.path, values)
         self.folder.write_result(self.result)

@@ -34,22 +34,19 @@ class TextClassifier:
             raise LabError(
                 f"{self.name} has no label {label!r}, but {', '.join(self.labels[:30])}."
             )
-        logits = self._logits(texts, HYPOTHESIS.format(label))
+        logits = self._logits(texts, [HYPOTHESIS.format(label)] * len(texts))
         if "neutral" in self.labels:
             logits[:, self.labels.index("neutral")] = -torch.inf
         return logits.softmax(-1)[:, self.labels.index("entailment")]
 
+    def reward(self, prompts: Sequence[str], responses: Sequence[str]) -> Tensor:
+        """[B]: the one output of a reward model."""
+        return self._logits(prompts, [response.strip() for response in responses])[:, 0]
+
     @torch.no_grad()
-    def _logits(self, texts: Sequence[str], second: str | None = None) -> Tensor:
-        limit = hub.context_size(self.model, self.tokenizer)
-        seconds = second and [second] * len(texts)
+    def _logits(self, texts: Sequence[str], seconds: list[str] | None = None) -> Tensor:
+        if not texts:
+            return torch.zeros(0, len(self.labels), dtype=torch.float64, device="cpu")
+        limit = hub.context_size(self.model.config, self.tokenizer)
         encoded = self.tokenizer(list(texts), seconds, truncation=True, max_length=limit)
-        logits = torch.zeros(len(texts), len(self.labels), dtype=torch.float64, device="cpu")
-        fillers, device = {"input_ids": self.tokenizer.pad_token_id or 0}, self.model.device
-        for batch in hub.similar_lengths([len(row) for row in encoded.input_ids]):
-            inputs = {
-                key: hub.pad([rows[at] for at in batch], device, filler=fillers.get(key, 0))[0]
-                for key, rows in encoded.items()
-            }
-            logits[batch] = self.model(**inputs).logits.cpu().double()
-        return logits
+        return hub.run_classifier(self.model, encoded).cpu().double()

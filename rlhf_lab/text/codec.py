@@ -53,12 +53,14 @@ class TextCodec:
         self._text = lru_cache(2**14)(self._decode)  # labelled actions are read in every pass
 
     def observations(self, raw: Sequence[str | Sequence[str]]) -> np.ndarray:
-        """Each is a text; or a sentence's words, or a conversation's lines."""
+        """Each is a text, or a list: of words, of a conversation, or of a prompt and responses."""
         if isinstance(raw, str):
             raise LabError("Give a list of texts, not one text.")
         return pack([self._observation(one) for one in raw])
 
     def texts(self, actions: Tensor | np.ndarray) -> list[str]:
+        if self.spec.task == "preferences":  # its responses were written by others, and are bytes
+            return unpack(actions)
         rows = actions.reshape(-1, self.spec.latent + self.spec.factors)[:, self.spec.latent :]
         return [self._text(tuple(row)) for row in rows.tolist()]
 
@@ -71,6 +73,8 @@ class TextCodec:
         """A class or a reply is a text; tags and examples are lists of them."""
         if self.spec.task in ("tags", "examples"):
             return [[self.spec.words[at] for at in row if at >= 0] for row in actions.tolist()]
+        if self.spec.task == "preferences":
+            return [self.spec.words[at] for at in actions[:, 0].tolist()]
         return self.texts(actions)
 
     def _decode(self, row: tuple[float, ...]) -> str:
@@ -80,7 +84,7 @@ class TextCodec:
         return self.join([self.spec.words[at] for at in chosen])
 
     def _observation(self, raw: Any) -> str:
-        in_pieces = self.spec.task in ("tags", "dialogue")
+        in_pieces = self.spec.task in ("tags", "dialogue", "preferences")
         if isinstance(raw, str):
             pieces = raw.split() if self.spec.task == "tags" else [raw]
         elif in_pieces and isinstance(raw, Sequence) and all(isinstance(p, str) for p in raw):

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
@@ -17,6 +17,8 @@ from rlhf_lab.text import hub
 from rlhf_lab.text.codec import SEPARATOR
 
 log = logging.getLogger(__name__)
+
+CHARACTERS_A_TOKEN = 16  # far more than any text averages, so that a cut there loses no token
 
 
 @dataclass
@@ -39,6 +41,8 @@ class EncoderChoice:
 class TextEncoder(nn.Module):
     """A vector for each text or, with `words`, for each of its words. If frozen, it caches them."""
 
+    cached_as = "features"
+
     def __init__(self, choice: EncoderChoice, words: bool = False) -> None:
         super().__init__()
         config = hub.load_config(choice.name)
@@ -49,12 +53,12 @@ class TextEncoder(nn.Module):
                 "Set encoder.layers=null for all."
             )
         config.num_hidden_layers = depth if choice.layers is None else choice.layers
-        model = hub.load_model(choice.name, "AutoModel", config=config)
-        self.model = model.get_encoder() if config.is_encoder_decoder else model
         self.tokenizer = hub.load_tokenizer(choice.name, words)
-        self.size: int = config.hidden_size
+        self.model, self.size = self._load(choice.name, config)
         self.words, self.pooling = words, choice.pooling
-        self.max_tokens = min(choice.max_tokens, hub.context_size(model, self.tokenizer))
+        self.max_tokens = min(
+            choice.max_tokens, hub.context_size(self.model.config, self.tokenizer)
+        )
         self.warned = False
         self.cache: Cache | None = None
         if choice.fine_tune:
@@ -64,7 +68,7 @@ class TextEncoder(nn.Module):
                 parameter.own_lr = choice.lr
         else:
             maker = hub.version(choice.name), choice.layers, words, self.pooling, self.max_tokens
-            self.cache = Cache("features", maker)
+            self.cache = Cache(self.cached_as, maker)
         hub.save_trained_only(self.model)
 
     def forward(self, texts: Sequence[str]) -> Tensor:
@@ -79,6 +83,16 @@ class TextEncoder(nn.Module):
             flat = np.frombuffer(bytearray().join(b.ljust(width, b"\0") for b in kept), np.float32)
             vectors = torch.from_numpy(flat).view(len(texts), -1, self.size).to(self.model.device)
         return vectors if self.words else vectors[:, 0]
+
+    def release(self) -> None:
+        """Leave the cached vectors to the disk, for a caller that keeps its own."""
+        if self.cache is not None:
+            self.cache.memory.clear()
+
+    def _load(self, name: str, config: Any) -> tuple[Any, int]:
+        """The model, and the size of its vectors."""
+        model = hub.load_model(name, "AutoModel", config=config)
+        return model.get_encoder() if config.is_encoder_decoder else model, config.hidden_size
 
     @torch.no_grad()
     def _encode_to_bytes(self, texts: list[str]) -> list[bytes]:
@@ -96,11 +110,15 @@ class TextEncoder(nn.Module):
         return states.mean(0, keepdim=True) if self.pooling == "mean" else states[:1]
 
     def _tokenise(self, texts: list[str]) -> list[list[int]]:
+        texts = [text[: CHARACTERS_A_TOKEN * self.max_tokens] for text in texts]
         rows = self.tokenizer(texts, truncation=True, max_length=self.max_tokens).input_ids
+        self._mention_cuts(rows)
+        return [row or [self.tokenizer.eos_token_id] for row in rows]
+
+    def _mention_cuts(self, rows: list[list[int]]) -> None:
         if not self.warned and any(len(row) == self.max_tokens for row in rows):
             self.warned = True
-            log.warning(f"Some texts are cut to {self.max_tokens} tokens: see encoder.max_tokens.")
-        return [row or [self.tokenizer.eos_token_id] for row in rows]
+            log.warning(f"Some texts are cut to {self.max_tokens} tokens, the max_tokens setting.")
 
     def _windows(self, words: list[str]) -> list[tuple[list[int], list[int]]]:
         """Stretches of whole words that fit: their tokens, and where each word's first one is."""

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import logging
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -31,13 +32,19 @@ def load_config(name: str) -> Any:
 
 def load_model(name: str, kind: str, **changes: Any) -> Any:
     """`kind` names an auto class. Frozen, without dropout, and in float32, which CPUs need."""
+    model, missing = load_incomplete(name, kind, **changes)
+    if needed := sorted(key for key in missing if "pooler" not in key):
+        raise LabError(f"{name} was not trained for this use ({kind}): it has no {needed[0]}.")
+    return model
+
+
+def load_incomplete(name: str, kind: str, **changes: Any) -> tuple[Any, set[str]]:
+    """The same, with the names of the weights that had to be made up."""
     with _loading(name) as transformers:
         model, report = getattr(transformers, kind).from_pretrained(
             name, dtype=torch.float32, output_loading_info=True, **changes
         )
-    if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
-        raise LabError(f"{name} was not trained for this use ({kind}): it has no {missing[0]}.")
-    return model.eval().requires_grad_(False)
+    return model.eval().requires_grad_(False), set(report["missing_keys"])
 
 
 def version(name: str) -> str:
@@ -51,9 +58,9 @@ def version(name: str) -> str:
     return hashlib.sha256(repr((folder.resolve(), files)).encode()).hexdigest()
 
 
-def context_size(model: Any, tokenizer: Any) -> int:
-    """The most tokens that the model takes."""
-    positions = getattr(model.config, "max_position_embeddings", None) or 2**20
+def context_size(config: Any, tokenizer: Any) -> int:
+    """The most tokens that a model with this config takes."""
+    positions = getattr(config, "max_position_embeddings", None) or 2**20
     return min(positions, tokenizer.model_max_length)
 
 
@@ -99,6 +106,23 @@ def run_causal(model: Any, ids: Tensor, mask: Tensor, keep: int = 1, **options: 
     return model(ids, attention_mask=mask, position_ids=positions, logits_to_keep=kept, **options)
 
 
+def run_classifier(model: Any, encoded: Any) -> Tensor:
+    """[B, outputs], for a tokenizer's unpadded rows."""
+    filler, rows = model.config.pad_token_id or 0, encoded["input_ids"]
+    rows[:] = [row or [filler] for row in rows]
+    batches, outputs = similar_lengths([len(row) for row in rows]), []
+    for batch in batches:
+        inputs = {
+            key: pad([own[at] or [0] for at in batch], model.device, filler=filler * (own is rows))[
+                0
+            ]
+            for key, own in encoded.items()
+        }
+        outputs.append(model(**inputs).logits)
+    order = torch.tensor([at for batch in batches for at in batch], device=model.device)
+    return torch.cat(outputs)[order.argsort()]
+
+
 def similar_lengths(lengths: Sequence[int], tokens: int = 2048) -> list[list[int]]:
     """Rows in batches that hold at most about `tokens` tokens, and waste few on padding."""
     batches: list[list[int]] = []
@@ -120,6 +144,8 @@ def _loading(name: str) -> Iterator[Any]:
     chatter = transformers.logging
     level = chatter.get_verbosity()
     chatter.set_verbosity_error()  # it lists every weight that we have no use for
+    if not sys.stderr.isatty():
+        chatter.disable_progress_bar()
     log.debug(f"Loading {name}.")
     try:
         yield transformers

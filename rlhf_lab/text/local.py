@@ -76,7 +76,7 @@ class LocalModel:
         return [spellings[tokens] for (tokens,) in left]
 
     def _tokenise(self, texts: Sequence[str], reserve: int) -> list[Tokens]:
-        room = hub.context_size(self.model, self.tokenizer) - reserve
+        room = hub.context_size(self.model.config, self.tokenizer) - reserve
         if room < 1:
             raise LabError(f"max_new_tokens={reserve} leaves {self.name} no room for a prompt.")
         rows = self.tokenizer(list(texts), verbose=False).input_ids

@@ -25,7 +25,7 @@ def test_plain_arrays_are_read_and_actions_clipped_as_the_environment_would(tmp_
     shown = read(tmp_path, obs=OBS, actions=3 * ACTIONS[:, 0])
     assert shown.obs.tolist() == OBS.tolist()
     assert shown.actions.tolist() == [[-2], [-1.5], [0], [1.5], [2]]
-    assert "40% of the demonstrated actions are outside" in caplog.text
+    assert "40% of the file's actions are outside" in caplog.text
 
 
 def test_the_imitation_librarys_last_observations_and_pickled_infos_are_left_out(tmp_path):

@@ -72,6 +72,7 @@ def test_each_tuned_file_is_valid_and_takes_effect(path):
     if group == "annotator":  # those go by the reward model
         overrides = [f"annotator={env}", f"reward_model={path.stem}"]
     overrides += ["reward_model.demonstrations=x"] if path.stem == "pdeil" else []
+    overrides += ["env.path=x"] if env in ("offline", "text_preferences") else []
     tuned = compose_request(overrides).config
     check(tuned)
     assert tuned != compose_request([*overrides, f"tuned/{group}=absent"]).config

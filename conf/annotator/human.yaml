@@ -1,0 +1,13 @@
+# @package _global_
+# People, in a browser, at the address that the run prints.
+defaults:
+  - _self_
+  - override /noise_model: none
+
+annotator:
+  _target_: rlhf_lab.annotators.human.annotator.HumanAnnotator
+  host: 127.0.0.1  # this machine alone; 0.0.0.0: your network too
+  port: null  # null: 8642 if it is free, and else any
+  wait: first  # training waits for the first label, or for all of each round's
+labels: {budget: 200}
+steps: 3200000  # long enough for a person to keep up

@@ -1,0 +1,37 @@
+# @package _global_
+# A transformer reward model from a file of preferences. A step is an epoch.
+defaults:
+  - shared/text
+  - shared/no_rounds
+  - _self_
+  - override /noise_model: none
+  - override /annotator: file
+  - override /algo: greedy
+
+steps: 10
+reward_network: rlhf_lab.nets.scorer.Scorer
+env:
+  _target_: rlhf_lab.envs.text_preferences.PreferenceEnv
+  path: ???  # JSON Lines, JSON, CSV, TSV or Parquet
+  test_path: null  # a file to score on; null: hold out some of the prompts
+  test_share: 0.2  # of the prompts
+  clean: 0  # how many of the first votes to train on have been checked
+  columns:  # null: the usual names and spellings
+    _target_: rlhf_lab.data.mapping.Mapping
+    prompt: null  # a list of columns is joined
+    chosen: null  # the better response
+    rejected: null  # and the worse
+    response_a: null  # or the first response
+    response_b: null  # the second
+    winner: null  # and which is better; a list of columns is one annotator each
+    annotator: null  # who voted
+    a_wins: null  # the label, or labels, for the first response
+    b_wins: null  # for the second
+    tie: null  # for a tie
+    skip: null  # for no answer
+labels:
+  _target_: rlhf_lab.labels.epochs.Epochs
+  budget: null  # the most votes to train on; null: all
+  subsample: all  # votes in an epoch
+encoder: {max_tokens: 256}
+eval: {episodes: null, times: 0, interim_episodes: 1000, labels: 2000}

@@ -1,0 +1,11 @@
+# @package _global_
+reward_model:
+  net: {members: 1}
+  lr: 1e-3
+  lr_warmup: false
+  weight_decay: 3.0
+  batch_size: 32
+  max_passes: 1
+  min_passes: 1
+  max_updates: null
+  max_grad_norm: 1.0

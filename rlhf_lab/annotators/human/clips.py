@@ -1,0 +1,62 @@
+"""What people see of two segments."""
+
+import logging
+import os
+import sys
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import lru_cache
+
+import numpy as np
+from PIL import Image
+
+from rlhf_lab.core.errors import LabError
+from rlhf_lab.core.parts import Env
+from rlhf_lab.data.answers import AnswerLog, Question
+from rlhf_lab.data.sketches import Picture, sketch_pair
+from rlhf_lab.data.video import gif
+
+log = logging.getLogger(__name__)
+
+SIZE = 400  # pixels, at most
+SHORTEST_SECONDS, REST_SECONDS = 1.0, 0.4
+
+
+class Clips:
+    """Films on a thread of its own: training must not wait, and a renderer keeps to one."""
+
+    def __init__(self, env: Env, answers: AnswerLog) -> None:
+        self.env, self.answers, self.can_film = env, answers, True
+        self.worker = ThreadPoolExecutor(1, "clips")
+        self.order = lru_cache(64)(self._order)
+        # No window is ever opened, and there may be no display or sound card.
+        for name in "SDL_VIDEODRIVER", "SDL_AUDIODRIVER":
+            os.environ.setdefault(name, "dummy")
+        if sys.platform == "linux" and not os.environ.get("DISPLAY"):
+            os.environ.setdefault("MUJOCO_GL", "egl")
+
+    def close(self) -> None:
+        self.worker.shutdown(cancel_futures=True)
+
+    def _order(self, number: int) -> Future[list[Picture]]:
+        return self.worker.submit(self._make, number)
+
+    def _make(self, number: int) -> list[Picture]:
+        question = self.answers.question(number)
+        if question is None or question.texts:
+            return []
+        if self.can_film and all(question.scenes):
+            try:
+                return [self._film(question, side) for side in range(2)]
+            except LabError as error:
+                self.can_film = False
+                log.warning(f"The page shows traces of the observations, not clips. {error}")
+        return sketch_pair(question.pair)
+
+    def _film(self, question: Question, side: int) -> Picture:
+        frames = []
+        for frame in self.env.film_scene(question.scenes[side], question.pair.obs[side, 0].numpy()):
+            picture = Image.fromarray(frame)
+            picture.thumbnail((SIZE, SIZE), Image.Resampling.BILINEAR)
+            frames.append(np.asarray(picture))
+        rate = min(self.env.frames_per_second, question.pair.mask.shape[1] / SHORTEST_SECONDS)
+        return Picture(gif(frames, rate, REST_SECONDS), "image/gif")

@@ -1,0 +1,156 @@
+"""The labelling page's web server."""
+
+import base64
+import hashlib
+import ipaddress
+import logging
+import re
+import secrets
+import socket
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Annotated
+
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi import Path as InPath
+from fastapi.responses import HTMLResponse, PlainTextResponse
+from pydantic import BaseModel, Field, StringConstraints
+
+from rlhf_lab.annotators.human.desk import Desk, Key, Screen, Side
+from rlhf_lab.core.errors import LabError
+
+log = logging.getLogger(__name__)
+
+USUAL_PORT = 8642
+MOST_BYTES = 4096  # of a request's body
+PAGE = Path(__file__).with_name("page.html").read_text("utf-8")
+SCRIPT = hashlib.sha256(re.findall(r"(?s)<script>(.*)</script>", PAGE)[0].encode()).digest()
+HEADERS = {
+    "Content-Security-Policy": (
+        f"default-src 'none'; script-src 'sha256-{base64.b64encode(SCRIPT).decode()}'; "
+        "style-src 'unsafe-inline'; img-src 'self' data:; connect-src 'self'; "
+        "frame-ancestors 'none'"
+    ),
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+class Person(BaseModel):
+    name: Annotated[
+        str, StringConstraints(strip_whitespace=True, max_length=60, pattern=r"^[^\x00-\x1f]+$")
+    ]
+
+
+class Choice(Person):
+    number: Annotated[int, Field(ge=0, lt=2**62)]
+    key: Key
+
+
+@contextmanager
+def serve(desk: Desk, host: str, port: int | None) -> Iterator[str]:
+    """Yields the page's address. Without a port, it takes the usual one or else any."""
+    with closing(_listen(host, port)) as listener:
+        address = ipaddress.ip_address(listener.getsockname()[0])
+        names = {"localhost", host.lower()}
+        if not address.is_loopback:
+            names |= {socket.gethostname().lower()}
+            log.warning(f"annotator.host={host} opens the page to your network, unencrypted.")
+        config = uvicorn.Config(
+            application(desk, names, any_address=not address.is_loopback),
+            log_config=None,
+            log_level="error",
+            lifespan="off",
+            ws="none",
+            proxy_headers=False,
+            timeout_graceful_shutdown=2,
+        )
+        server = uvicorn.Server(config)
+        thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
+        thread.start()
+        shown = (
+            socket.gethostname() if address.is_unspecified else f"[{host}]" if ":" in host else host
+        )
+        try:
+            yield f"http://{shown}:{listener.getsockname()[1]}/?token={desk.log.token}"
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def application(desk: Desk, hosts: set[str], any_address: bool) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+
+    @app.middleware("http")
+    async def guard(
+        request: Request, proceed: Callable[[Request], Awaitable[Response]]
+    ) -> Response:
+        if reason := _refusal(request, desk.log.token, hosts, any_address):
+            response: Response = PlainTextResponse(reason, 403)
+        else:
+            response = await proceed(request)
+        response.headers.update(HEADERS)
+        return response
+
+    app.add_exception_handler(KeyError, lambda *_: PlainTextResponse("No such question.", 404))
+    app.add_exception_handler(LabError, lambda _, error: PlainTextResponse(str(error), 503))
+
+    @app.get("/")
+    def page() -> Response:
+        return HTMLResponse(PAGE)
+
+    @app.post("/next")
+    def screen(person: Person) -> Screen:
+        return desk.screen(person.name)
+
+    @app.post("/answer")
+    def answer(choice: Choice) -> Screen:
+        return desk.answer(choice.name, choice.number, choice.key)
+
+    @app.post("/undo")
+    def undo(person: Person) -> Screen:
+        return desk.undo(person.name)
+
+    @app.get("/clip/{number}/{side}")
+    def clip(number: Annotated[int, InPath(ge=0, lt=2**62)], side: Side) -> Response:
+        picture = desk.clip(number, side)
+        return Response(picture.content, media_type=picture.media_type)
+
+    return app
+
+
+def _refusal(request: Request, token: str, hosts: set[str], any_address: bool) -> str | None:
+    """Any port is accepted, so that the page works through an SSH tunnel."""
+    host = request.headers.get("host", "").lower()
+    name = re.sub(r":\d+$", "", host).strip("[]")
+    known = name in hosts
+    with suppress(ValueError):  # unlike a name, an address cannot be pointed here by another site
+        known |= ipaddress.ip_address(name).is_loopback or any_address
+    if not known:
+        return "This host name is not the run's."
+    if request.headers.get("origin", f"http://{host}").lower() != f"http://{host}":
+        return "Requests from other sites are refused."
+    if not secrets.compare_digest(request.query_params.get("token", "").encode(), token.encode()):
+        return "Open the whole address that the run printed, with its token."
+    size = request.headers.get("content-length", "0")
+    if "transfer-encoding" in request.headers or int(size) > MOST_BYTES:
+        return "This request is too large."
+    return None
+
+
+def _listen(host: str, port: int | None) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    if port is None:
+        with suppress(OSError):
+            return socket.create_server((host, USUAL_PORT), family=family)
+    try:
+        return socket.create_server((host, port or 0), family=family)
+    except OSError as error:
+        raise LabError(
+            f"The page cannot be served at {host}, port {port or 'any'} ({error.strerror}). "
+            "Set another annotator.port or annotator.host."
+        ) from error

@@ -1,0 +1,1 @@
+"""Finds the noise in a preference file: its rate, its rows and its annotators."""

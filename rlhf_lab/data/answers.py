@@ -1,0 +1,194 @@
+"""What people were asked, and what they said: an SQLite file that outlives any crash."""
+
+import io
+import json
+import secrets
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from rlhf_lab.core.errors import LabError
+from rlhf_lab.core.parts import Scene
+from rlhf_lab.core.records import Labels, Segments
+from rlhf_lab.data.arrays import pack_arrays
+from rlhf_lab.data.label_export import write_preferences, write_records
+from rlhf_lab.data.votes import WINNERS
+
+FORMAT = 1
+SCHEMA = f"""
+BEGIN;
+CREATE TABLE run (token TEXT NOT NULL);
+INSERT INTO run VALUES ('{{token}}');
+CREATE TABLE questions (
+    number INTEGER PRIMARY KEY,
+    swapped INTEGER NOT NULL,  -- whether b is shown on the left
+    truth REAL,                -- the label by true reward, where there is one
+    texts TEXT,                -- JSON: prompt, response_a and response_b
+    arrays BLOB NOT NULL       -- an .npz of the pair, and of what it takes to film each side
+);
+CREATE TABLE answers (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    question INTEGER NOT NULL REFERENCES questions,
+    annotator TEXT NOT NULL,
+    label REAL,                -- 0: a, 1: b, 0.5: a tie, NULL: skipped
+    time REAL NOT NULL,
+    undone INTEGER NOT NULL DEFAULT 0
+);
+CREATE UNIQUE INDEX once ON answers (question, annotator) WHERE NOT undone;
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+PAIR = "obs", "action", "mask", "id"
+
+
+@dataclass(frozen=True)
+class Question:
+    number: int
+    swapped: bool
+    truth: float | None
+    texts: dict[str, str] | None
+    pair: Segments
+    scenes: Sequence[Scene]
+
+
+class Answer(NamedTuple):
+    id: int
+    question: int
+    annotator: str
+    label: float
+
+
+class AnswerLog:
+    """Any thread may use it. Whatever a method has written is on disk when it returns."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.lock = path, threading.Lock()
+        with self._guarded():
+            self.database = sqlite3.connect(path, timeout=30, check_same_thread=False)
+            self.database.execute("PRAGMA synchronous = FULL")
+            (version,) = self.database.execute("PRAGMA user_version").fetchone()
+            if not version:
+                self.database.executescript(SCHEMA.format(token=secrets.token_urlsafe(18)))
+        if version > FORMAT:
+            raise LabError(f"{path} has a newer format than this version reads. Upgrade rlhf-lab.")
+        self.token: str = self._run("SELECT token FROM run")[0][0]
+
+    def add(self, questions: Sequence[Question]) -> None:
+        rows = []
+        for one in questions:
+            arrays = {name: getattr(one.pair, name).cpu().numpy() for name in PAIR}
+            for side, scene in enumerate(one.scenes):
+                arrays |= {f"{side}_{name}": values for name, values in scene.items()}
+            texts = one.texts and json.dumps(one.texts)
+            rows.append((one.number, one.swapped, one.truth, texts, pack_arrays(arrays)))
+        with self._guarded(), self.database:
+            # After a crash a round is asked again, but the questions that people saw must stand.
+            self.database.executemany(
+                "INSERT OR IGNORE INTO questions VALUES (?, ?, ?, ?, ?)", rows
+            )
+
+    def question(self, number: int) -> Question | None:
+        for _, swapped, truth, texts, packed in self._run(
+            "SELECT * FROM questions WHERE number = ?", number
+        ):
+            with np.load(io.BytesIO(packed), allow_pickle=False) as arrays:
+                pair = Segments(*(torch.from_numpy(arrays[name]) for name in PAIR))
+                scenes = [{k[2:]: arrays[k] for k in arrays if k[0] == side} for side in "01"]
+            return Question(number, bool(swapped), truth, texts and json.loads(texts), pair, scenes)
+        return None
+
+    def open_questions(self) -> list[int]:
+        """The newest first, since they are about the latest policy."""
+        rows = self._run(
+            "SELECT number FROM questions WHERE number NOT IN "
+            "(SELECT question FROM answers WHERE NOT undone) ORDER BY number DESC"
+        )
+        return [number for (number,) in rows]
+
+    def answer(self, question: int, annotator: str, label: float | None) -> None:
+        """One that the annotator has already given stands, so a repeated request does no harm."""
+        query = (
+            "INSERT OR IGNORE INTO answers (question, annotator, label, time) VALUES (?, ?, ?, ?)"
+        )
+        self._run(query, question, annotator, label, time.time())
+
+    def undo(self, annotator: str) -> int | None:
+        """Takes back the annotator's latest answer, and returns its question."""
+        latest = (
+            "SELECT id, question FROM answers WHERE annotator = ? AND NOT undone ORDER BY id DESC"
+        )
+        for answer, question in self._run(f"{latest} LIMIT 1", annotator):
+            self._run("UPDATE answers SET undone = 1 WHERE id = ?", answer)
+            return question
+        return None
+
+    def counts(self, annotator: str) -> tuple[int, int]:
+        """Of the questions that have been dealt with, and of this annotator's answers."""
+        query = (
+            "SELECT COUNT(DISTINCT question), TOTAL(annotator = ?) FROM answers WHERE NOT undone"
+        )
+        done, own = self._run(query, annotator)[0]
+        return done, int(own)
+
+    def labelled(self, after: int = 0) -> list[Answer]:
+        """The answers that stand and are no skips, in the order in which they were given."""
+        rows = self._run(
+            "SELECT id, question, annotator, label FROM answers "
+            "WHERE id > ? AND NOT undone AND label IS NOT NULL ORDER BY id",
+            after,
+        )
+        return [Answer(*row) for row in rows]
+
+    def undone(self) -> set[int]:
+        return {answer for (answer,) in self._run("SELECT id FROM answers WHERE undone")}
+
+    def on_text(self) -> bool:
+        return bool(self._run("SELECT 1 FROM questions WHERE texts IS NOT NULL LIMIT 1"))
+
+    def questions_of(self, answers: Sequence[Answer]) -> list[Question]:
+        return [found for answer in answers if (found := self.question(answer.question))]
+
+    def export(self, path: Path) -> int:
+        """As a preference file, unless there are no labels. Returns how many there are."""
+        answers = self.labelled()
+        questions = self.questions_of(answers)
+        if answers and self.on_text():
+            said = ({"winner": WINNERS[a.label], "annotator": a.annotator} for a in answers)
+            write_records(
+                path, ((q.texts or {}) | more for q, more in zip(questions, said, strict=True))
+            )
+        elif answers:
+            labels = as_labels(questions, answers, [0] * len(answers))
+            write_preferences(path, labels, [answer.annotator for answer in answers])
+        return len(answers)
+
+    def close(self) -> None:
+        with self.lock:
+            self.database.close()
+
+    def _run(self, query: str, *values: Any) -> list[Any]:
+        with self._guarded(), self.database:
+            return self.database.execute(query, values).fetchall()
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            with self.lock:
+                yield
+        except sqlite3.Error as error:
+            raise LabError(f"{self.path} cannot be used: {error}.") from error
+
+
+def as_labels(questions: Sequence[Question], answers: Sequence[Answer], who: list[int]) -> Labels:
+    pairs = Segments(*(torch.stack([getattr(q.pair, name) for q in questions]) for name in PAIR))
+    target = torch.tensor([[[1 - answer.label, answer.label]] for answer in answers])
+    given = torch.ones(len(answers), 1, dtype=torch.bool)
+    return Labels(pairs, target, given, torch.tensor(who), ~given[:, 0])

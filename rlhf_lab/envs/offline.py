@@ -1,0 +1,112 @@
+"""Logged episodes in place of a simulator."""
+
+import hashlib
+import logging
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rlhf_lab.core.errors import LabError
+from rlhf_lab.core.parts import Actor, Env
+from rlhf_lab.core.records import Episode, Outcome
+from rlhf_lab.core.rng import CPU, Stream
+from rlhf_lab.core.settings import Count
+from rlhf_lab.core.state import State
+from rlhf_lab.data.actions import spec_of
+from rlhf_lab.data.demonstrations import Demonstrations, read_demonstrations
+from rlhf_lab.envs.gym import GymEnv
+from rlhf_lab.envs.spaces import spec_for
+
+log = logging.getLogger(__name__)
+
+
+class Offline(Env):
+    """Each copy reads through the log from a place of its own. A simulator only ever evaluates."""
+
+    saved = ("places",)
+
+    def __init__(
+        self,
+        rng: Stream,
+        path: str,
+        id: str | None = None,
+        segment_steps: Count = 10,
+        episode_steps: Count | None = None,
+        kwargs: dict[str, Any] | None = None,
+    ) -> None:
+        self.rng = rng.child("places", CPU)
+        self.simulator = (
+            None if id is None else GymEnv(rng, id, segment_steps, episode_steps, kwargs)
+        )
+        spec = self.simulator.spec if self.simulator else None
+        if spec and spec.pixels:
+            raise LabError("env=offline takes vector observations, not pictures.")
+        self.log = logged = read_demonstrations(path, spec)
+        self.truncated = logged.truncated & ~logged.terminated
+        if not (logged.terminated | logged.truncated).any():
+            log.warning(f"{path} marks no step terminated or truncated, so it is one long episode.")
+        self.truncated[-1] = not logged.terminated[-1]
+        ended = logged.terminated | self.truncated
+        # Without an episode's last observation, the one before stands in for it.
+        following = np.where(ended[:, None], logged.obs, np.roll(logged.obs, -1, 0))
+        self.next_obs = following if logged.next_obs is None else logged.next_obs
+        self.rewards = np.full(len(ended), np.nan) if logged.rewards is None else logged.rewards
+
+        longest = int(np.diff(np.flatnonzero(ended), prepend=-1).max())
+        self.spec = replace(
+            spec or spec_for(*_spaces(logged), longest, segment_steps),
+            offline=True,
+            rewarded=logged.rewards is not None,
+            data_sha256=hashlib.sha256(logged.obs.tobytes() + logged.actions.tobytes()).hexdigest(),
+        )
+        if self.simulator is None:
+            self.score_name, self.idle_settings = None, ("episode_steps", "kwargs")
+        else:
+            self.frames_per_second = self.simulator.frames_per_second
+
+    def start(self, copies: int) -> None:
+        size = len(self.next_obs)
+        first = int(self.rng.integers(size))
+        self._go_to([first + copy * size // copies for copy in range(copies)])
+
+    def step(self, action: np.ndarray) -> Outcome:
+        at = self.places
+        self._go_to([place + 1 for place in at])
+        ending, unknown = (self.log.terminated[at], self.truncated[at]), np.full(len(at), np.nan)
+        return Outcome(
+            self.next_obs[at], self.rewards[at], *ending, unknown, action=self.log.actions[at]
+        )
+
+    def evaluate(self, act: Actor, episodes: int | None, seed: int) -> dict[str, float]:
+        return self.simulator.evaluate(act, episodes, seed) if self.simulator else {}
+
+    def play(self, act: Actor, episodes: int, seed: int, keep_steps: bool = False) -> list[Episode]:
+        return self._simulator().play(act, episodes, seed, keep_steps)
+
+    def film(self, act: Actor, seed: int) -> list[np.ndarray]:
+        return self._simulator().film(act, seed)
+
+    def load_state_dict(self, state: State) -> None:
+        self._go_to(state["places"])
+
+    def _simulator(self) -> GymEnv:
+        if self.simulator is None:
+            raise LabError("This run has no environment to act in: it was given no env.id.")
+        return self.simulator
+
+    def _go_to(self, places: list[int]) -> None:
+        self.places = [place % len(self.next_obs) for place in places]
+        self.obs = self.log.obs[self.places]
+
+
+def _spaces(logged: Demonstrations) -> tuple[spaces.Space, spaces.Space]:
+    """Where the log names none, actions range as far as its own do."""
+    if logged.spaces is not None:
+        return logged.spaces
+    shown = spec_of(logged.obs.shape[1:], logged.actions)
+    obs = spaces.Box(-np.inf, np.inf, shown.obs_shape)
+    if shown.choices:
+        return obs, spaces.Discrete(shown.choices)
+    return obs, spaces.Box(np.array(shown.low, np.float32), np.array(shown.high, np.float32))

@@ -1,0 +1,85 @@
+"""A reward network for text that can be saved as a Hugging Face sequence classifier."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import cast
+
+import torch
+from torch import Tensor
+
+from rlhf_lab.core.errors import LabError
+from rlhf_lab.core.records import Segments
+from rlhf_lab.core.settings import Count
+from rlhf_lab.core.spec import Spec
+from rlhf_lab.nets.layers import Normaliser, StackedLinear
+from rlhf_lab.nets.text import TextEnsemble
+from rlhf_lab.text.codec import SEPARATOR, unpack
+from rlhf_lab.text.encoder import EncoderChoice
+from rlhf_lab.text.pair_encoder import PairEncoder
+
+
+class Scorer(TextEnsemble):
+    """r(prompt, response), read together. The members are linear, so their mean is one layer."""
+
+    encoder_class = PairEncoder
+    encoder: PairEncoder
+    idle_settings = ("hidden", "tanh_output")
+    batch_limit = 64
+
+    def __init__(
+        self,
+        spec: Spec,
+        encoder: EncoderChoice,
+        members: Count = 3,
+        hidden: Sequence[Count] = (),
+        tanh_output: bool = False,
+        normalise: bool = True,
+    ) -> None:
+        super().__init__(spec, encoder, members, normalise=normalise)
+        if isinstance(self.normaliser, Normaliser):
+            self.normaliser.limit = math.inf  # a clamp would not fold into that layer
+
+    def sizes(self) -> tuple[int, int, int]:
+        return self.encoder.size, self.encoder.size, 1
+
+    def examples(self, items: Segments) -> Tensor:
+        pieces = (
+            items[at : at + self.batch_limit] for at in range(0, len(items), self.batch_limit)
+        )
+        return torch.cat([self._features(unpack(p.obs), unpack(p.action)) for p in pieces])
+
+    def rewards(self, obs: Tensor, action: Tensor) -> Tensor:
+        return self.outputs(self._features(unpack(obs), unpack(action)))[..., 0]
+
+    def score_texts(self, obs: Tensor, responses: Sequence[str]) -> Tensor:
+        return self._mean(unpack(obs), responses)
+
+    def best(self, obs: Tensor) -> Tensor:
+        """[B, 1], for a prompt and two responses: 0 or 1 for the better, and 2 for a tie."""
+        rows = [text.split(SEPARATOR) for text in unpack(obs)]
+        if any(len(row) != 3 for row in rows):
+            raise LabError(
+                "This run compares two responses: give [prompt, response_a, response_b]."
+            )
+        prompts, a, b = zip(*rows, strict=True)
+        first, second = self._mean(prompts * 2, a + b).chunk(2)
+        return torch.where(first == second, 2, (second > first).long())[:, None]
+
+    @torch.no_grad()
+    def export(self, folder: Path) -> None:
+        layer = cast(StackedLinear, self.heads[0])
+        weight, bias = layer.weight.mean(0)[:, 0], layer.bias.mean(0)[0]
+        if isinstance(self.normaliser, Normaliser):
+            weight = weight * self.normaliser.scale
+            bias = bias - weight @ self.normaliser.mean
+        self.encoder.export(folder, weight, bias)
+
+    @torch.no_grad()
+    def _mean(self, prompts: Sequence[str], responses: Sequence[str]) -> Tensor:
+        return self.outputs(self._features(prompts, responses).repeat(self.members, 1)).mean(0)[
+            :, 0
+        ]
+
+    def _features(self, prompts: Sequence[str], responses: Sequence[str]) -> Tensor:
+        return self.encoder([p + SEPARATOR + r for p, r in zip(prompts, responses, strict=True)])
