@@ -6,7 +6,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -16,6 +16,16 @@ COLUMNS = ("reward_correlation", "noise_rate_true", "noise_rate_estimated", "noi
 
 # Each case's overrides, and how many seeds it runs from 1 up. Tuning used 0, and 100 and above.
 Cases = dict[str, tuple[str, int]]
+
+
+def timed(words: Sequence[str | Path], variables: dict[str, str]) -> dict[str, float]:
+    started = time.monotonic()
+    process = subprocess.Popen(words, stdout=subprocess.DEVNULL, env=os.environ | variables)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"This failed: {' '.join(map(str, words))}")
+    cost = {"wall": time.monotonic() - started, "megabytes": usage.ru_maxrss / 1024}
+    return cost | {"cpu_seconds": usage.ru_utime + usage.ru_stime}
 
 
 def measure(overrides: str, seed: int, folder: Path, cache: Path | None) -> dict[str, Any]:
@@ -28,16 +38,8 @@ def measure(overrides: str, seed: int, folder: Path, cache: Path | None) -> dict
             "wandb.mode=offline",
             f"hydra.run.dir={folder}",
         ]
-        variables = os.environ | {"RLHF_LAB_CACHE": str(cache or f"{folder}-cache")}
-        started = time.monotonic()
-        process = subprocess.Popen(
-            [sys.executable, ROOT / "train.py", *words], stdout=subprocess.DEVNULL, env=variables
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit(f"This run failed: {' '.join(words)}")
-        cost = {"wall": time.monotonic() - started, "megabytes": usage.ru_maxrss / 1024}
-        cost["cpu_seconds"] = usage.ru_utime + usage.ru_stime
+        variables = {"RLHF_LAB_CACHE": str(cache or f"{folder}-cache")}
+        cost = timed([sys.executable, ROOT / "train.py", *words], variables)
         result = json.loads((folder / "result.json").read_text())
         record.write_text(json.dumps(result | cost | {"folder": folder.name}))
     return json.loads(record.read_text())

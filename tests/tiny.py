@@ -37,6 +37,7 @@ class Tiny:
         own = {
             "topics": [f"env.path={self / 'topics'}", "env.clean=30", "steps=4"],
             "ner": [f"env.path={self / 'tags'}", "env.clean=20", "steps=4"],
+            "text_preferences": [f"env.path={self / 'preferences.jsonl'}", "steps=4"],
             "prompting": [
                 f"env.path={self / 'topics/train_clean.tsv'}",
                 f"env.answerer.name={self / 'causal'}",
@@ -117,6 +118,8 @@ def _teach(judge):
 
 
 def _data(folder, rng):
+    from tests.preferences import text_rows, write_lines
+
     def title():
         topic = rng.choice(list(TOPICS))
         return " ".join([*rng.sample(FILLERS, 2), *rng.sample(TOPICS[topic], 2)]), topic
@@ -134,6 +137,7 @@ def _data(folder, rng):
         opening, end = ("what", "?") if rng.random() < 0.2 else ("i like", ".")
         return f"{opening} {rng.choice(FILLERS)} {rng.choice(NOUNS)}{end}"
 
+    write_lines(folder / "preferences.jsonl", text_rows(600)[0])
     (folder / "topics").mkdir()
     (folder / "tags").mkdir()
     clean, pool, dev, test = ([title() for _ in range(n)] for n in (200, 300, 30, 90))

@@ -34,4 +34,4 @@ labels:
   budget: null  # the most votes to train on; null: all
   subsample: all  # votes in an epoch
 encoder: {max_tokens: 256}
-eval: {episodes: null, times: 0, interim_episodes: 1000, labels: 2000}
+eval: {episodes: null, times: 5, interim_episodes: 1000, labels: 2000}

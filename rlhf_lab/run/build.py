@@ -55,11 +55,11 @@ class Builder:
                     f"{group}={choices.get(group)} needs {trait}, "
                     f"which this environment does not have. {advice}"
                 )
-        children = {key: child for key, child in node.items() if is_part(child)}
-        for key, child in children.items():
-            self.check_needs(child, f"{path}.{key}")
+        for key, child in node.items():
+            if is_part(child):
+                self.check_needs(child, f"{path}.{key}")
         for name in parameters(cls):
-            if name in PARTS and name in self.config and name not in children:
+            if name in PARTS and name in self.config and name not in node:
                 self.check_needs(self.config[name], name)
 
     def build(self, node: Config, path: str, inherited: dict[str, Any]) -> Any:

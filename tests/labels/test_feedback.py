@@ -13,6 +13,8 @@ def questions(total, stride, **settings):
     asked, clock, replay = {}, Clock(total), replay_of(["." * 8])
 
     class Listener:
+        takes_questions = True
+
         def ask(self, pairs):
             assert (pairs.id[:, 0] != pairs.id[:, 1]).all()
             asked[clock.step] = len(pairs)

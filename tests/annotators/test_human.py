@@ -1,0 +1,130 @@
+import json
+import signal
+from contextlib import closing, contextmanager
+
+import httpx
+import numpy as np
+import pytest
+
+from rlhf_lab import LabError
+from rlhf_lab.run.outputs import export_answers
+from tests.helpers import make_loop, quick, read_result, toy
+from tests.labelling import Person, query, right_key, running
+
+HUMAN = "annotator=human", "annotator.port=0"
+
+
+@contextmanager
+def asking(folder, *overrides):
+    """A loop that has asked its first questions."""
+    loop = make_loop(quick(*HUMAN, *overrides))
+    with closing(loop.annotator):
+        loop.annotator.open(folder)
+        while not loop.annotator.asked:
+            loop.iterate()
+        yield loop
+
+
+@pytest.fixture
+def loop(tmp_path):
+    with asking(tmp_path, *toy()) as loop:
+        yield loop
+
+
+def test_training_waits_only_while_it_has_no_labels(loop, tmp_path):
+    ada = Person(loop.annotator.url)
+    assert f"10 open at {loop.annotator.url}" in loop.annotator.awaited()
+    ada.send("answer", number=ada.question()["number"], key="skip")
+    assert "9 open" in loop.annotator.awaited()
+    ada.answer(tmp_path)
+    assert loop.annotator.awaited() is None
+    assert loop.iterate()["labels/count"] == 1
+
+
+def test_answers_join_the_right_pair_once_in_any_order_and_on_either_side(loop, tmp_path):
+    ada, order = Person(loop.annotator.url), [7, 0, 3, 9, 1, 8, 2, 6, 4, 5]
+    for number in order:
+        for key in right_key(tmp_path, number), "tie":  # as a repeated request would
+            ada.send("answer", number=number, key=key)
+    assert query(tmp_path, "SELECT DISTINCT swapped FROM questions ORDER BY 1") == [(0,), (1,)]
+    loop.iterate()
+    labels = loop.reward_model.labels()
+    returns = loop.ledger.segment_rewards(labels.items).sum(-1)
+    assert len(labels) == 10
+    assert (labels.target[:, 0].argmax(-1) == returns.argmax(-1)).all()
+
+
+def test_people_get_different_questions_and_undo_only_their_own(loop, tmp_path):
+    ada, bo = Person(loop.annotator.url), Person(loop.annotator.url, "=Bo")
+    assert ada.question() != bo.question()
+    answered = ada.answer(tmp_path)
+    bo.answer(tmp_path)
+    loop.iterate()
+    screen = ada.send("undo")
+    assert (screen["question"]["number"], screen["done"], screen["mine"]) == (answered, 1, 0)
+    loop.iterate()
+    assert loop.reward_model.labels().mask[:, 0].tolist() == [False, True]
+    export_answers(tmp_path)
+    assert np.load(tmp_path / "labels.npz")["annotator"].tolist() == ["=Bo"]
+
+
+def test_only_the_printed_address_is_served(loop):
+    url = httpx.URL(loop.annotator.url)
+    assert (url.host, httpx.get(url).status_code) == ("127.0.0.1", 200)
+    answer, body = url.copy_with(path="/answer"), {"name": "Ada", "number": 0, "key": "left"}
+    refused = [
+        httpx.get(url.copy_remove_param("token")),
+        httpx.get(url.copy_with(path="/clip/0/left").copy_set_param("token", "é")),
+        httpx.post(answer.copy_set_param("token", "guess"), json=body),
+        httpx.post(answer, json=body, headers={"Origin": "http://other.example"}),
+        httpx.post(answer, json=body, headers={"Host": "other.example"}),
+        httpx.post(answer, json=body | {"padding": "x" * 5000}),
+    ]
+    assert [reply.status_code for reply in refused] == [403] * 6
+    assert httpx.post(answer, json=body | {"number": 99}).status_code == 404
+    assert httpx.post(answer, json=body | {"name": " "}).status_code == 422
+    assert loop.annotator.collect() is None
+
+
+def test_a_port_that_is_taken_is_named(loop, tmp_path):
+    port = httpx.URL(loop.annotator.url).port
+    with pytest.raises(LabError, match=f"port {port}"), asking(tmp_path, f"annotator.port={port}"):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("task", "kind"), [(["env=pendulum"], "gif"), (toy("Lamp"), "gif"), (toy(), "svg+xml")]
+)
+def test_a_side_is_a_clip_or_where_nothing_can_be_filmed_a_trace(task, kind, tmp_path):
+    with asking(tmp_path, *task) as loop:
+        url = httpx.URL(loop.annotator.url)
+        sides = [
+            httpx.get(url.copy_with(path=f"/clip/1/{s}"), timeout=60) for s in ("left", "right")
+        ]
+    assert {side.headers["content-type"] for side in sides} == {f"image/{kind}"}
+    assert sides[0].content != sides[1].content
+
+
+def test_texts_export_with_the_side_that_was_chosen(tiny, tmp_path):
+    with asking(tmp_path, *tiny.task("completion")) as loop:
+        ada, chosen = Person(loop.annotator.url), []
+        for _ in range(8):
+            chosen.append((question := ada.question())["left"])
+            ada.send("answer", number=question["number"], key="left")
+    export_answers(tmp_path)
+    rows = list(map(json.loads, (tmp_path / "labels.jsonl").read_text().splitlines()))
+    assert [row[f"response_{row['winner']}"] for row in rows] == chosen
+    assert {row["winner"] for row in rows} == {"a", "b"}
+
+
+def test_answers_survive_sigkill_and_are_not_asked_for_again(tmp_path):
+    folder, settings = tmp_path / "run", quick(*toy(), *HUMAN, "annotator.wait=all")
+    with running(folder, *settings) as (process, url):
+        before = [Person(url).answer(folder) for _ in range(14)]
+        process.send_signal(signal.SIGKILL)
+    with running(folder, *settings) as (process, url):
+        after = [Person(url).answer(folder) for _ in range(16)]
+        assert process.wait(120) == 0
+    assert sorted(before + after) == list(range(30))
+    result = read_result(folder)
+    assert (result["status"], result["labels"], result["noise_rate_true"]) == ("finished", 30, 0)
