@@ -49,7 +49,7 @@ def delivery(folder: Path) -> None:
     }
     for seed in SEEDS:
         for progress in "unknown", "reward":
-            found = rlhf_lab.audit(path, seed=seed, progress=progress)  # type: ignore[arg-type]
+            found = rlhf_lab.audit(path, seed=seed, progress=progress)
             name = f"audit --progress {progress}, seed {seed}, {_rate(found)}"
             suspicion[name] = found.p_wrong[decided]
     _compare(suspicion, second != (gap > 0), gap != 0)
@@ -108,8 +108,10 @@ def scale(folder: Path) -> None:
             for copy in range(copies)
         )
         path = _write(pd.concat(marked), folder / "votes.jsonl")
-        words = [Path(sys.executable).with_name("rlhf-lab"), "audit", path, "--out", folder / "out"]
-        cost = timed(words, {"RLHF_LAB_CACHE": str(folder / f"cache-{copies}")})
+        program, cache = Path(sys.executable).with_name("rlhf-lab"), folder / f"cache-{copies}"
+        cost = timed(
+            [program, "audit", path, "--out", folder / "out"], {"RLHF_LAB_CACHE": str(cache)}
+        )
         print(f"  {copies * len(votes):,} rows: {cost['wall']:.0f} s, {cost['megabytes']:.0f} MB")
 
 

@@ -12,6 +12,11 @@ def headline(found: Findings) -> str:
         return "The noise rate is unknown: the model has learned too little to judge these labels."
     if found.basis == "upper bound":
         return f"Up to {found.noise_rate:.0%} of the labels are wrong. This is only an upper bound."
+    if high - low > WIDE:
+        return (
+            f"Between {low:.1%} and {high:.1%} of the labels are wrong. "
+            f"The best guess, {found.noise_rate:.1%}, is a rough one."
+        )
     return (
         f"About {found.noise_rate:.1%} of the labels are wrong (between {low:.1%} and {high:.1%})."
     )
@@ -100,6 +105,7 @@ def details(found: Findings) -> dict[str, str]:
             f"In {found.pairs_alike:,} pairs the encoder cannot tell the responses apart. "
             "If they differ only far in, raise --max-tokens."
         )
+    lines["Blind spot"] = "A mistake that most annotators make alike is learned, not found."
     return lines
 
 

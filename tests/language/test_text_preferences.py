@@ -7,6 +7,7 @@ import rlhf_lab
 from rlhf_lab.text.codec import pack
 from tests.helpers import make_loop, quick, train
 from tests.preferences import as_ranked, text_rows, write_lines
+from tests.tiny import PRAISE
 
 PROMPTS, RESPONSES = ["rice soup", "goal"], ["a good team", "the very bad old road today"]
 
@@ -40,9 +41,10 @@ def test_it_learns_and_the_export_gives_the_same_rewards(tiny, tmp_path, setting
 def test_a_language_model_learns_from_the_export(tiny, tmp_path):
     train(tmp_path / "reward", *tiny.task("text_preferences"), "steps=10")
     judged = f"env.judge={tmp_path / 'reward/model'}", "reward_model=env", "algo=reinforce"
-    run = train(tmp_path / "policy", *tiny.task("completion"), *judged, "algo.lr=3e-3", "steps=640")
-    assert run.score_name == "reward"
-    assert run.score > run.initial_score + 0.5
+    run = train(tmp_path / "policy", *tiny.task("completion"), *judged, "algo.lr=3e-3", "steps=960")
+    assert run.score_name == "reward" and run.score > run.initial_score
+    written = (tmp_path / "policy/samples.csv").read_text().split()
+    assert sum(word in PRAISE for word in written) > 60  # more than one in each completion
 
 
 def loop_on(tiny, tmp_path, rows, *overrides):
