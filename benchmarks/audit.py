@@ -78,7 +78,7 @@ def pendulum(folder: Path) -> None:
 
 def cleaning(folder: Path) -> None:
     """2,000 consensus pairs with planted flips. The score is on the other pairs, left clean."""
-    pairs = _read_votes().dropna().drop_duplicates("pair")
+    pairs = _read_votes().query("consensus in ['a', 'b']").drop_duplicates("pair")
     pairs = pairs.assign(winner=pairs.consensus, annotator="")
     for rate in 0.2, 0.3:
         for seed in SEEDS:

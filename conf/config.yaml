@@ -9,6 +9,9 @@ defaults:
   # Settings that suit one environment. The command line wins over them.
   - optional tuned/algo: ${env}/${algo}
   - optional tuned/reward_model: ${env}/${reward_model}
+  # Settings for Hydra's plugins. hydra/launcher=NAME on the command line picks NAME here too.
+  - optional hydra/tuned/launcher: null
+  - optional hydra/tuned/sweeper: null
   - experiment: null
   - override hydra/job_logging: none  # each run writes its own train.log
 
@@ -47,6 +50,8 @@ wandb:
   entity: null  # the W&B team; null: your default
   group: null  # null: a sweep's jobs share one
   name: null  # null: W&B makes one up
+  video: true  # film the final policy, where the task can be filmed
+  artifact: false  # upload the trained model
 
 hydra:
   run:
@@ -55,16 +60,6 @@ hydra:
     dir: multirun/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
   hydra_logging:  # Hydra's own lines, without the chatter of other libraries
     root: {level: WARNING}
-    loggers: {hydra: {level: INFO}}
-  help:
-    app_name: rlhf-lab train
-    template: |
-      Usage: rlhf-lab train [-m] [GROUP=OPTION ...] [KEY=VALUE ...]
-
-      Trains one run into outputs/, or with -m and comma-separated values, a sweep into multirun/.
-      resume=FOLDER continues a run. --hydra-help lists Hydra's own flags.
-
-      Groups:
-      $APP_CONFIG_GROUPS
-      Keys, with their current values:
-      $CONFIG
+    loggers: {hydra: {level: INFO}, hydra_plugins.hydra_optuna_sweeper: {level: INFO}}
+  callbacks:
+    sweep: {_target_: rlhf_lab.run.sweep.SweepStart}  # checks a sweep, and records its jobs

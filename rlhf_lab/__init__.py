@@ -5,12 +5,21 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rlhf_lab.auditing.command import audit
+    from rlhf_lab.comparison.command import report
     from rlhf_lab.core.errors import LabError
     from rlhf_lab.run.launch import train
     from rlhf_lab.run.saved import load_policy, load_reward
     from rlhf_lab.run.wrapper import LearnedRewardWrapper
 
-__all__ = ["LabError", "LearnedRewardWrapper", "audit", "load_policy", "load_reward", "train"]
+__all__ = [
+    "LabError",
+    "LearnedRewardWrapper",
+    "audit",
+    "load_policy",
+    "load_reward",
+    "report",
+    "train",
+]
 
 # Imported on first use, so that the command line does not wait for PyTorch.
 _MODULES = {
@@ -19,6 +28,7 @@ _MODULES = {
     "audit": "auditing.command",
     "load_policy": "run.saved",
     "load_reward": "run.saved",
+    "report": "comparison.command",
     "train": "run.launch",
 }
 

@@ -1,25 +1,35 @@
 """The command line."""
 
 import atexit
+import functools
 import gc
 import os
 import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import cast
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from rlhf_lab.commands import parser
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.run.config import CONF, Request, explain, plain
+from rlhf_lab.run.config import CONF, GROUPS, PLUGINS, Request, explain, plain
 from rlhf_lab.run.console import messages
 from rlhf_lab.run.launch import launch
+from rlhf_lab.run.sweep import Sweep
+from rlhf_lab.run.worker import jobs_that_fit, run_job
+
+USAGE = """Usage: rlhf-lab train [-m] [GROUP=OPTION ...] [KEY=VALUE ...]
+
+Trains one run into outputs/, or with -m and comma-separated values, a sweep into multirun/.
+resume=FOLDER continues a run. --hydra-help lists Hydra's own flags.
+"""
 
 
 def main() -> None:
@@ -36,36 +46,59 @@ def main() -> None:
 def train() -> None:
     """`python train.py` and `rlhf-lab train`."""
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves errors to us
-    # PyTorch and W&B make a million lasting objects. Sweeping them again and again costs seconds.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
-    sys.argv[:] = plain(sys.argv)
+    _spare_the_collector()
+    sys.argv[:] = list(_with_tuned_plugins(plain(sys.argv)))
+    if asked := {"-h", "--help"} & set(sys.argv):  # Hydra's own help takes seconds
+        print(_help(sys.argv))
+        sys.argv[:] = [*(word for word in sys.argv if word not in asked), "--cfg", "job"]
     overrides = [at for at, word in enumerate(sys.argv) if word.startswith("resume=")]
     if overrides and not {"-m", "--multirun", "resume=null"} & set(sys.argv):
         # The run has a folder already: keep Hydra from making another.
         sys.argv[overrides[0] : overrides[0]] = ["hydra.run.dir=.", "hydra.output_subdir=null"]
+    OmegaConf.register_new_resolver("jobs_that_fit", jobs_that_fit, replace=True)
     with _short_errors():
-        _job()
+        Sweep().oversee(hydra.main(str(CONF), "config", version_base="1.3")(_job))
 
 
-@hydra.main(version_base="1.3", config_path=str(CONF), config_name="config")
 def _job(cfg: DictConfig) -> float | None:
     settings = cast(DictConfig, HydraConfig.get())
+    if "num" in settings.job:
+        _spare_the_collector()  # this may be another process
+        return run_job(cfg, settings)
     folder = Path(settings.runtime.output_dir)
     try:
         return launch(Request.from_hydra(cfg, settings, str(folder))).score
     except LabError:
         # Hydra made a folder before the config could be refused. Leave alone any the user named.
         named = any(override.startswith("hydra.run.dir") for override in settings.overrides.hydra)
-        if (
-            not named
-            and "num" not in settings.job
-            and {path.name for path in folder.iterdir()} <= {".hydra", ".lock"}
-        ):
-            shutil.rmtree(folder / ".hydra", ignore_errors=True)
-            (folder / ".lock").unlink(missing_ok=True)
-            folder.rmdir()
+        if not named and {path.name for path in folder.iterdir()} <= {".hydra", ".lock"}:
+            shutil.rmtree(folder)
         raise
+
+
+@functools.cache
+def _spare_the_collector() -> None:
+    """PyTorch and W&B make a million lasting objects. Visiting them often costs seconds."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+
+
+def _with_tuned_plugins(words: list[str]) -> Iterator[str]:
+    """A defaults list cannot see which launcher or sweeper was chosen, so it is told."""
+    for word in words:
+        if word.startswith(("hydra/launcher=", "hydra/sweeper=")):
+            yield word.replace("/", "/tuned/", 1)
+        yield word
+
+
+def _help(words: list[str]) -> str:
+    own = [Path(path) for flag, path in pairwise(words) if flag in ("--config-dir", "-cd")]
+    lines = [USAGE]
+    for group in sorted([*GROUPS, "experiment"]):
+        options = {path.stem for folder in (CONF, *own) for path in folder.glob(f"{group}/*.yaml")}
+        lines.append(f"{group}: {', '.join(sorted(options))}")
+    plugins = ", ".join(f"hydra/{option.replace('/', '=')}" for option in PLUGINS)
+    return "\n".join([*lines, f"With their extras: {plugins}", "", "Keys, as they stand:"])
 
 
 @contextmanager

@@ -16,6 +16,8 @@ def parser() -> argparse.ArgumentParser:
     commands.add_parser("train", help="one run, or with -m a sweep; see rlhf-lab train --help")
     for name, command, add_arguments in [
         ("eval", _eval, _eval_arguments),
+        ("report", _report, _report_arguments),
+        ("dashboard", _dashboard, _dashboard_arguments),
         ("audit", _audit, _audit_arguments),
         ("labels", _labels, _labels_arguments),
         ("chat", _chat, _chat_arguments),
@@ -41,6 +43,37 @@ def _eval_arguments(command: argparse.ArgumentParser) -> None:
     add("--video", type=Path, metavar="FILE", help="film one episode: .gif or .mp4")
     add("--record", type=Path, metavar="FILE", help="save the episodes as demonstrations: .npz")
     _add_device(command)
+
+
+def _report(directory: Path, wandb: bool, project: str, entity: str | None) -> str:
+    """compare the runs of a sweep, in plots and tables"""
+    from rlhf_lab.comparison.command import report
+
+    made = report(directory)
+    if wandb:
+        made.log_to_wandb(project, entity)
+    return made.text
+
+
+def _report_arguments(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("directory", type=Path, metavar="DIR", help="a sweep's folder, or one that holds several")
+    add("--wandb", action="store_true", help="also log the report as a W&B run")
+    _add_project(command)
+
+
+def _dashboard(**arguments: Any) -> str:
+    """create a W&B workspace for the runs of a project"""
+    from rlhf_lab.run.dashboard import dashboard
+
+    return dashboard(**arguments)
+
+
+def _dashboard_arguments(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    _add_project(command)
+    add("--name", default="Noisy feedback", help="the workspace's; default: Noisy feedback")
+    add("--out", type=Path, metavar="FILE", help="write it as JSON instead, with no server")
 
 
 def _audit(file: Path, out: Path | None, **arguments: Any) -> str:
@@ -107,6 +140,11 @@ def _chat_arguments(command: argparse.ArgumentParser) -> None:
     add("--select", choices=["priority", "length"], help="among the beams; default: priority")
     add("--seed", type=int, default=0, help="default: 0")
     _add_device(command)
+
+
+def _add_project(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--project", default="rlhf-lab", help="the W&B project; default: rlhf-lab")
+    command.add_argument("--entity", help="the W&B team; default: your own")
 
 
 def _add_device(command: argparse.ArgumentParser) -> None:

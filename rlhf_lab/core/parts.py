@@ -1,7 +1,7 @@
 """What each kind of part must do. The loop knows nothing else about them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar
 
@@ -72,8 +72,8 @@ class Env(Part):
         """Whole episodes on copies of their own."""
         raise LabError("Only control tasks have episodes to record.")
 
-    def film(self, act: Actor, seed: int) -> list[np.ndarray]:
-        """Pictures of one episode, each [height, width, 3]."""
+    def film(self, act: Actor, seed: int, every: int = 1) -> Iterator[np.ndarray]:
+        """Pictures of one episode, one for `every` steps, each [height, width, 3]."""
         raise LabError("Only control tasks can be filmed.")
 
     def keep_scenes(self) -> None:

@@ -35,15 +35,17 @@ def write_preferences(path: Path, labels: Labels, names: Sequence[str] | None = 
 
 def write_text_labels(path: Path, labels: Labels, spec: Spec) -> None:
     """JSON Lines, with a class, a sentence's tags or a preference on each line."""
-    labels, codec = labels.to(torch.device("cpu")), TextCodec(spec)
+    labels = labels.to(torch.device("cpu"))
+    write_records(path, (label_record(labels[at], spec) for at in range(len(labels))))
 
-    def record(label: Labels) -> dict[str, Any]:
-        who = {"annotator": int(label.annotator), "vetted": bool(label.vetted)}
-        if spec.labelled:
-            return _answer(label, spec) | who
-        return pair_texts(label.items, codec) | {"winner": WINNERS[float(label.target[0, 1])]} | who
 
-    write_records(path, (record(labels[at]) for at in range(len(labels))))
+def label_record(label: Labels, spec: Spec) -> dict[str, Any]:
+    label = label.to(torch.device("cpu"))
+    who = {"annotator": int(label.annotator), "vetted": bool(label.vetted)}
+    if spec.labelled:
+        return _answer(label, spec) | who
+    texts = pair_texts(label.items, TextCodec(spec)) if spec.text else {}
+    return texts | {"winner": WINNERS[float(label.target[0, 1])]} | who
 
 
 def write_records(path: Path, records: Iterable[dict[str, Any]]) -> None:

@@ -1,6 +1,10 @@
 """Pictures to a GIF or an MP4."""
 
 import io
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,6 +16,28 @@ from rlhf_lab.core.files import write_bytes
 from rlhf_lab.core.imports import require
 
 MAX_GIF_RATE = 50  # players slow faster GIFs right down
+
+
+@contextmanager
+def no_display() -> Iterator[None]:
+    """For renderers: no window is ever opened, and there may be no screen or sound card."""
+    wanted = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy"}
+    wanted |= {"PYGAME_HIDE_SUPPORT_PROMPT": "1"}
+    if sys.platform == "linux" and not os.environ.get("DISPLAY"):
+        wanted["MUJOCO_GL"] = "egl"
+    added = {name: value for name, value in wanted.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            os.environ.pop(name, None)
+
+
+def shrunk(picture: np.ndarray, pixels: int) -> np.ndarray:
+    image = Image.fromarray(picture)
+    image.thumbnail((pixels, pixels), Image.Resampling.BILINEAR)
+    return np.asarray(image)
 
 
 def check_video_path(path: Path) -> None:

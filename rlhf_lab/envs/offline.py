@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -85,8 +86,8 @@ class Offline(Env):
     def play(self, act: Actor, episodes: int, seed: int, keep_steps: bool = False) -> list[Episode]:
         return self._simulator().play(act, episodes, seed, keep_steps)
 
-    def film(self, act: Actor, seed: int) -> list[np.ndarray]:
-        return self._simulator().film(act, seed)
+    def film(self, act: Actor, seed: int, every: int = 1) -> Iterator[np.ndarray]:
+        return self._simulator().film(act, seed, every)
 
     def load_state_dict(self, state: State) -> None:
         self._go_to(state["places"])

@@ -1,5 +1,6 @@
 """What all simulated control tasks share: seeding, checks, evaluation and filming."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -96,15 +97,17 @@ class Simulator(Env):
                 played += self._play(copies, act, seeds, keep_steps)
         return played
 
-    def film(self, act: Actor, seed: int) -> list[np.ndarray]:
+    def film(self, act: Actor, seed: int, every: int = 1) -> Iterator[np.ndarray]:
         with self._blamed(), closing(self.make(1, seed, render=True)) as copies:
             obs = self._reset(copies, [0], [seed])
-            pictures, ended = [copies.render()], False
-            while not ended:
+            yield copies.render()
+            for step in itertools.count(1):
                 outcome = self._step(copies, [0], act(obs))
-                obs, ended = outcome.next_obs, outcome.terminated[0] or outcome.truncated[0]
-                pictures.append(copies.render())
-        return pictures
+                obs = outcome.next_obs
+                if step % every == 0:
+                    yield copies.render()
+                if outcome.terminated[0] or outcome.truncated[0]:
+                    return
 
     def keep_scenes(self) -> None:
         self.diary.kept = not self.spec.pixels  # pictures show themselves

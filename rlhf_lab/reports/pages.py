@@ -15,8 +15,13 @@ def render(template: str, /, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters |= {"inline": _inline, "percent": "{:.0%}".format}
+    pages.filters |= {"inline": _inline, "half_width": _half_width, "percent": "{:.0%}".format}
     return pages.get_template(f"{template}.html").render(values)
+
+
+def _half_width(png: bytes) -> int:
+    """So that a plot drawn for print is sharp on a screen, and no larger than its text."""
+    return int.from_bytes(png[16:20]) // 2
 
 
 def _inline(content: bytes, media_type: str = "image/png") -> str:

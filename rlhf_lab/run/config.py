@@ -9,10 +9,12 @@ from typing import Any, cast
 from hydra import compose, initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from rlhf_lab.core.errors import LabError, first_line
+from rlhf_lab.core.imports import missing_extra
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel carries the configs inside the package; a checkout keeps them beside it.
@@ -20,6 +22,13 @@ CONF = (
     _PACKAGE / "conf" if (_PACKAGE / "conf" / "config.yaml").is_file() else _PACKAGE.parent / "conf"
 )
 GROUPS = ("reward_model", "algo", "env", "noise_model", "annotator")
+PLUGINS = {  # each option's extra
+    "launcher/joblib": "joblib",
+    "launcher/submitit_local": "submitit",
+    "launcher/submitit_slurm": "submitit",
+    "launcher/ray": "ray",
+    "sweeper/optuna": "optuna",
+}
 
 Config = dict[str, Any]
 
@@ -32,6 +41,13 @@ class Request:
     folder: Path
     overrides: tuple[str, ...] = ()
     sweep: str | None = None
+    slot: int | None = None  # among the jobs that are running on this machine
+    quiet: bool = False  # whether it shares the terminal with them
+
+    @classmethod
+    def from_composed(cls, cfg: DictConfig, folder: str) -> "Request":
+        task = OmegaConf.masked_copy(cfg, [str(key) for key in cfg if key != "hydra"])
+        return cls.from_hydra(task, cfg.hydra, folder)
 
     @classmethod
     def from_hydra(cls, cfg: DictConfig, hydra: DictConfig, folder: str) -> "Request":
@@ -46,13 +62,17 @@ class Request:
         for key, _, value in (override.partition("=") for override in overrides):
             if key in GROUPS and value.startswith("["):  # Hydra records only a list's first option
                 config["choices"][key] = "+".join(map(str.strip, value.strip("[]").split(",")))
-        sweep = Path(hydra.sweep.dir) if "num" in hydra.job else None
-        name = "/".join(sweep.resolve().parts[-2:]) if sweep else None
-        return cls(config, Path(folder).resolve(), overrides, name)
+        sweep = sweep_name(Path(hydra.sweep.dir)) if "num" in hydra.job else None
+        return cls(config, Path(folder).resolve(), overrides, sweep)
 
     @property
     def overridden_keys(self) -> list[str]:
         return [override.partition("=")[0].lstrip("+~") for override in self.overrides]
+
+
+def sweep_name(folder: Path) -> str:
+    """Its W&B group: DATE/TIME, in the usual place."""
+    return "/".join(folder.resolve().parts[-2:])
 
 
 def compose_request(overrides: Sequence[str]) -> Request:
@@ -64,8 +84,9 @@ def compose_request(overrides: Sequence[str]) -> Request:
             cfg = compose("config", plain(overrides), return_hydra_config=True)
     except HydraException as error:
         raise LabError(explain(error)) from error
-    task = OmegaConf.masked_copy(cfg, [str(key) for key in cfg if key != "hydra"])
-    return Request.from_hydra(task, cfg.hydra, cfg.hydra.run.dir)
+    if cfg.hydra.mode == RunMode.MULTIRUN:
+        raise LabError("This is a sweep. Start it from the command line, with rlhf-lab train.")
+    return Request.from_composed(cfg, cfg.hydra.run.dir)
 
 
 def plain(words: Sequence[str]) -> list[str]:
@@ -76,6 +97,9 @@ def plain(words: Sequence[str]) -> list[str]:
 def explain(error: HydraException) -> str:
     """Hydra's message, without the advice that leads a user with a typo astray."""
     message = str(error).split("Config search path:")[0].strip()
+    for option, extra in PLUGINS.items():
+        if f"Could not find 'hydra/{option}'" in message:
+            return str(missing_extra(f"Hydra's {extra} plugin", extra))
     if message.startswith("Could not override '") and "To append" in message:
         key = message.split("'")[1]
         if key == "noise_model.rate":
@@ -85,6 +109,12 @@ def explain(error: HydraException) -> str:
             )
         return f"There is no setting {key} in this config. Add --cfg job to list those there are."
     return "\n".join(line for line in message.splitlines() if line.strip())
+
+
+def has_choices(config: Any) -> bool:
+    """Whether something read from a file has the outline of a run's config."""
+    choices = config.get("choices") if isinstance(config, dict) else None
+    return isinstance(choices, dict) and {*GROUPS} <= config.keys() & choices.keys()
 
 
 def flatten(config: Config, prefix: str = "") -> Config:

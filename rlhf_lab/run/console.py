@@ -28,9 +28,9 @@ class _Terminal(logging.Handler):
 
 
 @contextmanager
-def messages(file: Path | None = None) -> Iterator[None]:
+def messages(file: Path | None = None, quiet: bool = False) -> Iterator[None]:
     """Send the package's messages to the terminal, and with tracebacks to a file."""
-    handlers: list[logging.Handler] = [_Terminal(logging.INFO)]
+    handlers: list[logging.Handler] = [_Terminal(logging.WARNING if quiet else logging.INFO)]
     if file is not None:
         handlers.append(logging.FileHandler(file, "a", "utf-8", delay=True))
         handlers[1].setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
@@ -53,12 +53,13 @@ def messages(file: Path | None = None) -> Iterator[None]:
 class ProgressReport:
     """A bar in a terminal; elsewhere, a plain line at each tenth of the run."""
 
-    def __init__(self, clock: "Clock") -> None:
+    def __init__(self, clock: "Clock", quiet: bool = False) -> None:
         self.clock = clock
         self.first_step, self.started = clock.step, time.monotonic()
         self.shown: dict[str, float] = {}
         columns = BarColumn(bar_width=20), TextColumn("{task.description}")
-        self.bar = Progress(*columns, transient=True) if sys.stdout.isatty() else None
+        drawn = sys.stdout.isatty() and not quiet
+        self.bar = Progress(*columns, transient=True) if drawn else None
         if self.bar is not None:
             self.task = self.bar.add_task("starting", total=clock.total, completed=clock.step)
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from rlhf_lab.core.ledger import Ledger
 from rlhf_lab.core.parts import Actor, Policy, RewardModel
+from rlhf_lab.core.records import Labels
 from rlhf_lab.core.replay import Replay
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.labels.denoiser import cross_entropy
@@ -39,15 +40,14 @@ def trial(policy: Policy, seed: int, greedy: bool, device: torch.device) -> tupl
     return actor(policy, Stream(seed, "evaluation", device), greedy), episode_seed(seed)
 
 
-def label_quality(reward: RewardModel, ledger: Ledger, most: int | None = None) -> dict[str, float]:
-    """How noisy the labels are, and how much of that the reward model sees in `most` of them.
+def judgeable(labels: Labels) -> Tensor:
+    """Ties and vetted labels are never counted as noise."""
+    return labels.decided & ~labels.vetted[:, None]
 
-    Ties and vetted labels do not count.
-    """
-    if (labels := reward.labels()) is None:
-        return {}
-    counted = labels.decided & ~labels.vetted[:, None]
-    if not counted.any():
+
+def label_quality(reward: RewardModel, ledger: Ledger, most: int | None = None) -> dict[str, float]:
+    """How noisy the labels are, and how much of that the reward model sees in `most` of them."""
+    if (labels := reward.labels()) is None or not (counted := judgeable(labels)).any():
         return {}
     rows = counted.any(-1).nonzero()[:most, 0]
     labels, judged = labels[rows], counted[rows]

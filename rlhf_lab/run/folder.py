@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from rlhf_lab.core.attributes import Attributes
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.files import ANSWERS, strict_json, write_text
-from rlhf_lab.run.config import GROUPS, Config
+from rlhf_lab.run.config import Config, has_choices
 
 FORMAT = 1
 RESULT_KEYS = (
@@ -29,6 +29,10 @@ def check_format(found: Any, known: int, path: Path) -> None:
         raise LabError(
             f"{path} has format {found}, and this version reads up to {known}. Upgrade rlhf-lab."
         )
+
+
+def read_yaml(path: Path) -> Any:
+    return yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
 
 
 class Result(Attributes):
@@ -52,6 +56,8 @@ class RunFolder:
         self.text_labels = self.path / "labels.jsonl"
         self.answers = self.path / ANSWERS
         self.samples = self.path / "samples.csv"
+        self.suspects = self.path / "suspects.csv"
+        self.video = self.path / "policy.gif"
         self.confusion = self.path / "confusion.png"
         self.kl = self.path / "kl.png"
         self.model = self.path / "model"
@@ -66,10 +72,10 @@ class RunFolder:
                 "Name a folder that a run made, such as outputs/DATE/TIME."
             )
         try:
-            content = yaml.safe_load(self.config.read_bytes())
+            content = read_yaml(self.config)
             check_format(content["format"], FORMAT, self.config)
             config: Config = content["config"]
-            if not {*GROUPS} <= config.keys() & config["choices"].keys():
+            if not has_choices(config):
                 raise KeyError
         except (yaml.YAMLError, KeyError, TypeError, AttributeError) as error:
             raise LabError(f"{self.config} is damaged. Restore it from a backup.") from error
@@ -98,18 +104,24 @@ class RunFolder:
     def write_result(self, result: Result) -> None:
         write_text(self.result, strict_json(result, indent=2) + "\n")
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """The system releases the lock however the process ends."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock")
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise LabError(
-                f"Another process is training in {self.path}. Wait for it, or use another folder."
-            ) from None
-        try:
-            yield
-        finally:
-            lock.release()
+    def was_refused(self) -> bool:
+        """A job that failed before it began leaves only its reason, which the next may replace."""
+        result = None if self.checkpoint.exists() else self.read_result()
+        return result is not None and result.status == "failed" and result.steps is None
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The system releases the lock however the process ends."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise LabError(
+            f"Another process is training in {folder}. Wait for it, or use another folder."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -4,10 +4,10 @@ import logging
 import shlex
 from collections.abc import Sequence
 
-from rlhf_lab.core.errors import LabError
+from rlhf_lab.core.errors import LabError, first_line
 from rlhf_lab.run.config import Config, Request, compose_request, differing_keys
 from rlhf_lab.run.console import messages, summary
-from rlhf_lab.run.folder import Result, RunFolder
+from rlhf_lab.run.folder import Result, RunFolder, locked
 from rlhf_lab.run.signals import StopRequests
 
 log = logging.getLogger(__name__)
@@ -15,6 +15,14 @@ log = logging.getLogger(__name__)
 # These say where and how a run is carried out, not what it is.
 CIRCUMSTANCES = ("device", "threads", "checkpoint_seconds", "wandb", "resume")
 ADDRESS = ("annotator.host", "annotator.port")
+
+
+class OtherRun(LabError):
+    """The folder holds a run with other settings."""
+
+
+def is_circumstance(key: str) -> bool:
+    return key.split(".")[0] in CIRCUMSTANCES or key in ADDRESS
 
 
 def train(overrides: Sequence[str] = ()) -> Result:
@@ -27,13 +35,16 @@ def launch(request: Request) -> Result:
     folder = RunFolder(request.folder if resume is None else str(resume))
     if resume is not None:
         folder.read_config()  # before the lock, which would create a mistyped folder
-    with folder.locked(), messages(folder.log), StopRequests() as stop:
+    with locked(folder.path), messages(folder.log, request.quiet), StopRequests() as stop:
+        if resume is None and folder.was_refused():
+            folder.result.unlink()
+            folder.config.unlink(missing_ok=True)
         is_new = not folder.config.exists()
         config = request.config if resume is None else _resumed_config(request, folder)
         if is_new:
             _start_afresh(folder, config)
         elif resume is None:
-            _check_same_run(config, folder)
+            check_same_run(config, folder)
         result = folder.read_result()
         if result and result.status == "finished" and result.steps >= config["steps"]:
             log.info("This run has already finished.")
@@ -43,8 +54,10 @@ def launch(request: Request) -> Result:
 
             try:
                 training = Training(request, config, folder)
-            except LabError:
-                if is_new:
+            except Exception as error:
+                if request.sweep:
+                    _record_failure(folder, config, error)
+                elif is_new and isinstance(error, LabError):
                     folder.config.unlink()
                 raise
             result = training.run(stop)
@@ -52,6 +65,18 @@ def launch(request: Request) -> Result:
         if request.sweep:  # a signal that came too late for this run still stops the next
             stop.raise_if_asked()
         return result
+
+
+def _record_failure(folder: RunFolder, config: Config, error: Exception) -> None:
+    """Of a job that could not be built. What an earlier attempt reached still stands."""
+    log.debug("The run could not start.", exc_info=True)
+    known = {
+        name: config["choices"][name] for name in ("reward_model", "algo", "env", "noise_model")
+    }
+    earlier = folder.read_result() or known | {"seed": config.get("seed")}
+    if earlier.get("status") != "finished":
+        failure = {"status": "failed", "error": first_line(error)}
+        folder.write_result(Result(folder.path, earlier | failure))
 
 
 def _start_afresh(folder: RunFolder, config: Config) -> None:
@@ -65,12 +90,13 @@ def _start_afresh(folder: RunFolder, config: Config) -> None:
     folder.write_config(config)
 
 
-def _check_same_run(config: Config, folder: RunFolder) -> None:
+def check_same_run(config: Config, folder: RunFolder) -> None:
+    """Raises `OtherRun` unless the folder is free, or holds this run."""
+    if not folder.config.exists() or folder.was_refused():
+        return
     keys = differing_keys(folder.read_config(), config)
-    if keys := [
-        key for key in keys if key.split(".")[0] not in CIRCUMSTANCES and key not in ADDRESS
-    ]:
-        raise LabError(
+    if keys := [key for key in keys if not is_circumstance(key)]:
+        raise OtherRun(
             f"{folder.path} holds a different run: it differs in {', '.join(keys)}. Use another "
             f"folder, or go on with that run: resume={shlex.quote(str(folder.path))}"
         )

@@ -13,10 +13,10 @@ from rlhf_lab.core.state import State
 Row = dict[str, float]
 
 
-def read_metrics(path: Path) -> list[Row]:
-    """The whole lines: a killed process may have left half of one."""
-    rows = []
-    for line in path.read_bytes().splitlines() if path.exists() else ():
+def read_metrics(path: Path, having: str = "") -> list[Row]:
+    """The whole lines that name that metric: a killed process may have left half of one."""
+    rows, lines = [], path.read_bytes().splitlines() if path.is_file() else []
+    for line in (line for line in lines if having.encode() in line):
         try:
             row = json.loads(line)
         except ValueError:

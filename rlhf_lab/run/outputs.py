@@ -12,6 +12,7 @@ from rlhf_lab.run.evaluation import rewards_against_kl
 from rlhf_lab.run.folder import RunFolder
 from rlhf_lab.run.loop import Loop
 from rlhf_lab.run.metrics import Row
+from rlhf_lab.run.tracking import Table
 
 
 def export_labels(loop: Loop, folder: RunFolder) -> None:
@@ -41,7 +42,7 @@ def export_answers(run: Path, out: Path | None = None) -> str:
         return f"Wrote {answers.export(out or usual):,} labels to {out or usual}"
 
 
-def export_results(loop: Loop, folder: RunFolder, rows: list[Row]) -> None:
+def export_results(loop: Loop, folder: RunFolder, rows: list[Row], suspects: Table) -> None:
     from rlhf_lab.reports.confusion import plot_confusion
     from rlhf_lab.reports.curves import plot_curves
     from rlhf_lab.reports.overoptimisation import plot_against_kl
@@ -61,5 +62,6 @@ def export_results(loop: Loop, folder: RunFolder, rows: list[Row]) -> None:
         loop.env.spec.episode_steps,
     ):
         plot_against_kl(folder.kl, *points)
-    if loop.env.samples:
-        write_csv(folder.samples, loop.env.samples)
+    for path, table in (folder.samples, loop.env.samples), (folder.suspects, suspects):
+        if table:
+            write_csv(path, table)

@@ -7,7 +7,7 @@ from rlhf_lab.core.files import check_output_path
 from rlhf_lab.core.records import summarise
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.data.demonstrations import write_demonstrations
-from rlhf_lab.data.video import check_video_path, write_video
+from rlhf_lab.data.video import check_video_path, no_display, write_video
 from rlhf_lab.run import evaluation
 from rlhf_lab.run.console import number
 from rlhf_lab.run.hardware import threads
@@ -53,7 +53,8 @@ def rescore(
         write_demonstrations(record, played)
         lines.append(f"Demonstrations: {record}")
     if video is not None:
-        write_video(video, env.film(act, first), env.frames_per_second)
+        with no_display():
+            write_video(video, list(env.film(act, first)), env.frames_per_second)
         lines.append(f"Video: {video}")
     return "\n".join(lines)
 

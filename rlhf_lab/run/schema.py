@@ -36,6 +36,20 @@ class WandbSettings(BaseModel):
     entity: str | None
     group: str | None
     name: str | None
+    video: bool = True
+    artifact: bool = False
+
+    @classmethod
+    def checked(cls, **given: str | None) -> "WandbSettings":
+        """For the commands that have no config."""
+        try:
+            return cls.model_validate(
+                dict.fromkeys(["entity", "group", "name"]) | {"mode": "auto"} | given
+            )
+        except ValidationError:
+            raise LabError(
+                "A W&B project's name has 1 to 128 characters, and no / \\ # ? % or :."
+            ) from None
 
 
 class RunSettings(BaseModel):

@@ -1,5 +1,6 @@
 """Lets Ctrl-C and SIGTERM wait for the end of an iteration."""
 
+import os
 import signal
 import threading
 import time
@@ -14,6 +15,10 @@ class Interrupted(KeyboardInterrupt):
         self.exit_status = 128 + signal_number
 
 
+def interrupt(signal_number: int, _: object) -> None:
+    raise Interrupted(signal_number)
+
+
 class StopRequests:
     """The first signal is noted, for `raise_if_asked`. A second one interrupts at once."""
 
@@ -24,7 +29,9 @@ class StopRequests:
 
     def __enter__(self) -> "StopRequests":
         if threading.current_thread() is threading.main_thread():
-            for number in signal.SIGINT, signal.SIGTERM:
+            # Slurm pre-empts with SIGTERM, which a job must outlive for submitit to requeue it.
+            submitted = "SUBMITIT_EXECUTOR" in os.environ
+            for number in [signal.SIGINT] if submitted else [signal.SIGINT, signal.SIGTERM]:
                 self._previous[number] = signal.signal(number, self._note)
         return self
 

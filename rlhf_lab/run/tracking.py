@@ -3,8 +3,8 @@
 import logging
 import os
 import shlex
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,10 @@ from rlhf_lab.run.schema import WandbSettings
 
 log = logging.getLogger(__name__)
 
-CONNECT_SECONDS = 20
+CONNECT_SECONDS, UPLOAD_SECONDS = 20, 600
+PARTLY = "W&B did not take everything ({}). The local files are whole."
+
+Table = Sequence[dict[str, Any]]
 
 
 def choose_mode(asked: str) -> str:
@@ -24,7 +27,7 @@ def choose_mode(asked: str) -> str:
         return os.environ["WANDB_MODE"]
     if asked in ("offline", "disabled"):
         return asked
-    if _has_credentials():
+    if has_credentials():
         return "online"
     if asked == "online":
         raise LabError(
@@ -33,7 +36,7 @@ def choose_mode(asked: str) -> str:
     return "offline"
 
 
-def _has_credentials() -> bool:
+def has_credentials() -> bool:
     """Looks where W&B would. Its own `login` may print, and rewrites the user's settings."""
     if os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
         return True
@@ -51,40 +54,85 @@ def _has_credentials() -> bool:
 
 class Tracker:
     def __init__(
-        self, settings: WandbSettings, mode: str, config: Config, folder: Path, run_id: str
+        self,
+        settings: WandbSettings,
+        mode: str,
+        config: Config,
+        folder: Path,
+        run_id: str,
+        kind: str = "train",
     ) -> None:
         self.run: Any = None
+        self.failed = False
         if mode == "disabled":
             return
-        options = settings.model_dump(exclude={"mode"}) | {"config": config, "id": run_id}
+        options = settings.model_dump(include={"project", "entity", "group", "name"})
+        options |= {"config": config, "id": run_id, "job_type": kind}
         if mode == "online":
             with self._tolerant("W&B cannot be reached ({}), so this run logs offline."):
                 self._start("online", folder, options)
         if self.run is None:
+            self.failed = False
             with self._tolerant("W&B did not start ({}). The run's own folder has everything."):
                 self._start("offline", folder, options)
 
+    @property
+    def active(self) -> bool:
+        return self.run is not None and not self.failed
+
     def log(self, row: Row) -> None:
-        if self.run is not None:
+        if self.active:
             with self._tolerant("W&B failed ({}). Training goes on, and logs to its own folder."):
                 self.run.log(row)
 
-    def finish(
-        self, result: dict[str, Any], folder: RunFolder, samples: Sequence[dict[str, Any]]
-    ) -> None:
-        if self.run is None:
+    def show(self, folder: RunFolder, tables: dict[str, Table]) -> None:
+        """A finished run's plots, video and tables."""
+        files = folder.curves, folder.confusion, folder.kl, folder.video
+        self.log_media(tables, [path for path in files if path.exists()])
+
+    def log_media(self, tables: dict[str, Table], files: Sequence[Path]) -> None:
+        """Each file goes under its own name."""
+        if not self.active:
             return
-        with self._tolerant("W&B could not close its run ({}). The run's own folder is whole."):
+        with self._tolerant(PARTLY):
             import wandb
 
-            self.run.summary.update({k: v for k, v in result.items() if v is not None})
-            if result["status"] == "finished":
-                for plot in filter(Path.exists, [folder.curves, folder.confusion, folder.kl]):
-                    self.run.summary[plot.stem] = wandb.Image(str(plot))
-                if samples:
-                    rows = [list(sample.values()) for sample in samples]
-                    self.run.log({"samples": wandb.Table(list(samples[0]), rows)})
-            self.run.finish(exit_code=int(result["status"] == "failed"))
+            kinds: dict[str, Callable[[str], Any]] = {
+                ".gif": lambda path: wandb.Video(path, format="gif"),
+                ".png": wandb.Image,
+                ".html": lambda path: wandb.Html(Path(path).read_text("utf-8"), inject=False),
+            }
+            media = {path.stem: kinds[path.suffix](str(path)) for path in files}
+            for name, rows in tables.items():
+                if rows:
+                    cells = [list(row.values()) for row in rows]
+                    media[name] = wandb.Table([*rows[0]], cells, allow_mixed_types=True)
+            if media:
+                self.run.log(media)
+
+    def upload_model(self, folder: RunFolder, result: dict[str, Any]) -> None:
+        """What `load_policy` and `load_reward` need, without the replay or the labels."""
+        if not self.active:
+            return
+        with self._tolerant(PARTLY):
+            import wandb
+
+            artifact = wandb.Artifact(f"model-{self.run.id}", "model", metadata=dict(result))
+            state = max(folder.checkpoint.glob("state-*.pt"))
+            for path in filter(Path.is_file, [folder.config, state, *folder.model.rglob("*")]):
+                artifact.add_file(str(path), path.relative_to(folder.path).as_posix())
+            self.run.log_artifact(artifact)
+
+    def finish(self, result: dict[str, Any]) -> None:
+        if self.run is None:
+            return
+        with self._tolerant("W&B could not close its run ({}). The local files are whole."):
+            try:
+                self.run.summary.update({k: v for k, v in result.items() if v is not None})
+            finally:
+                self.run.finish(exit_code=int(result.get("status") == "failed"))
+        if self.failed:
+            _restart_service()
 
     def _start(self, mode: str, folder: Path, options: dict[str, Any]) -> None:
         online = mode == "online"
@@ -96,6 +144,8 @@ class Tracker:
             silent=True,
             console="off",
             init_timeout=CONNECT_SECONDS,
+            finish_timeout=UPLOAD_SECONDS,  # or a server that has gone would hold the run for ever
+            finish_timeout_raises=True,
             x_disable_stats=not online,
             x_disable_machine_info=not online,
         )
@@ -120,5 +170,14 @@ class Tracker:
         try:
             yield
         except Exception as error:
-            log.warning(message.format(first_line(error)))
-            self.run = None
+            if not self.failed:
+                log.warning(message.format(first_line(error)))
+            self.failed = True
+
+
+def _restart_service() -> None:
+    """If W&B's own process has died, a sweep's next job would find it dead too."""
+    import wandb
+
+    with suppress(Exception):
+        wandb.teardown()

@@ -22,6 +22,7 @@ from rlhf_lab.run.loop import Loop
 from rlhf_lab.run.metrics import MetricsFile, Row, read_metrics
 from rlhf_lab.run.outputs import export_labels, export_results
 from rlhf_lab.run.schema import check
+from rlhf_lab.run.showing import film_policy, suspects
 from rlhf_lab.run.signals import StopRequests
 from rlhf_lab.run.tracking import Tracker, choose_mode
 
@@ -40,11 +41,11 @@ class Training(Stateful):
 
     def __init__(self, request: Request, config: Config, folder: RunFolder) -> None:
         """Everything that can be refused is refused here, and nothing is written yet."""
-        self.config, self.folder = config, folder
+        self.config, self.folder, self.quiet = config, folder, request.quiet
         self.settings = check(config)
         self.settings.wandb.group = self.settings.wandb.group or request.sweep
         self.wandb_mode = choose_mode(self.settings.wandb.mode)
-        builder = Builder(config, pick_device(self.settings.device))
+        builder = Builder(config, pick_device(self.settings.device, request.slot))
         with threads(self.settings.threads):
             self.loop = Loop(builder, self.settings)
         self.uses_labels = "labels" in builder.built
@@ -84,7 +85,8 @@ class Training(Stateful):
                 with self._annotator_open():
                     self._train(stop)
                 self._report("finished", **self._conclude())
-        except KeyboardInterrupt:
+                self._show()
+        except (KeyboardInterrupt, SystemExit):  # submitit exits, once it has requeued the job
             self._report_early_end("interrupted")
             log.info(f"Stopped. To go on: rlhf-lab train resume={shlex.quote(str(path))}")
             raise
@@ -93,7 +95,7 @@ class Training(Stateful):
             self._report_early_end("failed", error=first_line(error))
             raise
         finally:
-            self.tracker.finish(self.result, self.folder, self.loop.env.samples)
+            self.tracker.finish(self.result)
         return self.result
 
     def _mention_ignored(self, keys: list[str], idle: set[tuple[str, str]]) -> None:
@@ -111,7 +113,7 @@ class Training(Stateful):
         loop, clock, settings = self.loop, self.loop.clock, self.settings.eval
         if self.scored_at < 0:
             self.metrics.pending |= loop.env.pretrain(loop.algo.policy, stop.raise_if_asked)
-        with ProgressReport(clock) as progress:
+        with ProgressReport(clock, self.quiet) as progress:
             if self.scored_at < 0:
                 self.metrics.pending |= loop.evaluate(settings.episodes)
                 row = self._write_metrics()
@@ -181,7 +183,8 @@ class Training(Stateful):
         final = rows[-1] if recorded else loop.final_evaluation()
         if self.uses_labels and loop.reward_model.labels() is None:
             log.warning("The run ended before it had any labels, so its reward was never fitted.")
-        export_results(loop, self.folder, rows)
+        self.tables = {"samples": loop.env.samples, "suspects": suspects(loop)}
+        export_results(loop, self.folder, rows, self.tables["suspects"])
         return {
             "score": final.get("eval/score"),
             "success_rate": final.get("eval/success_rate"),
@@ -192,7 +195,17 @@ class Training(Stateful):
             "weights_sha256": loop.weights_sha256(),
         }
 
+    def _show(self) -> None:
+        wandb, env = self.settings.wandb, self.loop.env
+        if self.tracker.active and wandb.video and env.score_name and not env.spec.text:
+            film_policy(self.loop, self.folder.video, max(2.0, self.result.seconds / 20))
+        self.tracker.show(self.folder, self.tables)
+        if wandb.artifact:
+            self.tracker.upload_model(self.folder, self.result)
+
     def _report_early_end(self, status: str, **values: Any) -> None:
+        if self.result.status == "finished":  # only its video or upload was cut short
+            return
         with suppress(OSError):  # the disk may be the very reason
             self._report(status, **values)
             export_labels(self.loop, self.folder)

@@ -18,6 +18,7 @@ from rlhf_lab.core.records import Labels, Segments
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.data.answers import AnswerLog, Question, as_labels
 from rlhf_lab.data.label_export import pair_texts
+from rlhf_lab.data.video import no_display
 from rlhf_lab.labels.noise import Noise, prefer_higher
 from rlhf_lab.text.codec import TextCodec
 
@@ -54,6 +55,7 @@ class HumanAnnotator(Annotator):
         from rlhf_lab.annotators.human.server import serve
 
         self.log = self.opened.enter_context(closing(AnswerLog(folder / ANSWERS)))
+        self.opened.enter_context(no_display())
         clips = self.opened.enter_context(closing(Clips(self.env, self.log)))
         desk = Desk(self.log, clips, self.budget or 0)
         self.url = self.opened.enter_context(serve(desk, self.host, self.port))

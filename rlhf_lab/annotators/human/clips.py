@@ -1,19 +1,14 @@
 """What people see of two segments."""
 
 import logging
-import os
-import sys
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
-
-import numpy as np
-from PIL import Image
 
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.parts import Env
 from rlhf_lab.data.answers import AnswerLog, Question
 from rlhf_lab.data.sketches import Picture, sketch_pair
-from rlhf_lab.data.video import gif
+from rlhf_lab.data.video import gif, shrunk
 
 log = logging.getLogger(__name__)
 
@@ -28,11 +23,6 @@ class Clips:
         self.env, self.answers, self.can_film = env, answers, True
         self.worker = ThreadPoolExecutor(1, "clips")
         self.order = lru_cache(64)(self._order)
-        # No window is ever opened, and there may be no display or sound card.
-        for name in "SDL_VIDEODRIVER", "SDL_AUDIODRIVER":
-            os.environ.setdefault(name, "dummy")
-        if sys.platform == "linux" and not os.environ.get("DISPLAY"):
-            os.environ.setdefault("MUJOCO_GL", "egl")
 
     def close(self) -> None:
         self.worker.shutdown(cancel_futures=True)
@@ -53,10 +43,7 @@ class Clips:
         return sketch_pair(question.pair)
 
     def _film(self, question: Question, side: int) -> Picture:
-        frames = []
-        for frame in self.env.film_scene(question.scenes[side], question.pair.obs[side, 0].numpy()):
-            picture = Image.fromarray(frame)
-            picture.thumbnail((SIZE, SIZE), Image.Resampling.BILINEAR)
-            frames.append(np.asarray(picture))
+        scene, first = question.scenes[side], question.pair.obs[side, 0].numpy()
+        frames = [shrunk(frame, SIZE) for frame in self.env.film_scene(scene, first)]
         rate = min(self.env.frames_per_second, question.pair.mask.shape[1] / SHORTEST_SECONDS)
         return Picture(gif(frames, rate, REST_SECONDS), "image/gif")

@@ -1,0 +1,248 @@
+"""A sweep's plots. Each method has a colour, a marker and a dash of its own."""
+
+import textwrap
+from collections.abc import Callable, Sequence
+from itertools import product
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from rlhf_lab.comparison.statistics import Estimate, iqm
+from rlhf_lab.comparison.study import Level, Setting, Study, is_number
+from rlhf_lab.comparison.swept import RATE
+from rlhf_lab.reports.figures import BLUE, STYLES, new_grid, png
+from rlhf_lab.run.console import number
+from rlhf_lab.run.metrics import read_metrics
+
+MOST_LINES, MOST_ROWS, MOST_PANELS = len(STYLES), 30, 24
+NAMES = "scores", "heat_map", "learning_curves", "wrong_labels", "comparisons"
+
+Duels = dict[tuple[Level, Level], dict[Level | None, Estimate]]
+
+
+def draw(study: Study, duels: Duels) -> dict[str, bytes]:
+    """Those that apply, by name."""
+    if not study.scored:
+        return {}
+    with matplotlib.rc_context({"text.parse_math": False, "legend.frameon": False}):
+        plots = _Plots(study)
+        figures = plots.scores(), plots.heat_map(), plots.learning(), plots.wrong_labels()
+        named = zip(NAMES, [*figures, _comparisons(duels)], strict=True)
+        return {name: png(figure) for name, figure in named if figure is not None}
+
+
+class _Plots:
+    def __init__(self, study: Study) -> None:
+        self.study, self.tasks = study, study.tasks[:MOST_PANELS]
+        self.styles = dict(zip(self._leading(MOST_LINES), STYLES, strict=False))
+        firsts = [noise.values[0] for noise in study.noises if len(noise.values) == 1]
+        self.numeric = len(firsts) > 1 and all(map(is_number, firsts))
+        self.places = np.array(firsts if self.numeric else range(len(study.noises)), float)
+        self.noise_name = "noise rate" if study.noise_keys == [RATE] else "noise"
+        if self.numeric and study.noise_keys != [RATE]:
+            self.noise_name = study.noise_keys[0]
+
+    def scores(self) -> Figure:
+        study = self.study
+        if len(study.noises) > 1:
+            figure, panels = new_grid(len(self.tasks), 3, size=(5.4, 3.8))
+            for axes, task in zip(panels, self.tasks, strict=True):
+                self._against_noise(axes, task, lambda setting: setting.score)
+                axes.set(title=_wrapped(task.name), ylabel=study.score_name(task))
+            return self._with_legend(figure)
+        methods = study.best(MOST_ROWS)
+        figure, panels = new_grid(len(self.tasks), 1, size=(7.5, 1.2 + _rows_height(methods)))
+        for axes, task in zip(panels, self.tasks, strict=True):
+            settings = [study.settings.get((task, study.noises[0], m)) for m in methods]
+            _forest(axes, [m.name for m in methods], [s.score if s else None for s in settings])
+            axes.set(title=_wrapped(task.name), xlabel=study.score_name(task))
+        return figure
+
+    def heat_map(self) -> Figure | None:
+        study, methods = self.study, self._leading(MOST_ROWS)
+        if len(study.noises) < 2 or len(study.methods) < 2:
+            return None
+        size = min(3.2 + 0.8 * len(study.noises), 20), 1.5 + 1.4 * _rows_height(methods)
+        figure, panels = new_grid(len(self.tasks), 2, size=size)
+        for axes, task in zip(panels, self.tasks, strict=True):
+            cells = [[study.settings.get((task, n, m)) for n in study.noises] for m in methods]
+            scores = [[s.score.value if s and s.score else np.nan for s in row] for row in cells]
+            image = axes.imshow(scores, cmap="cividis", aspect="auto")
+            shades = image.norm(np.array(scores))
+            for (row, column), score in np.ndenumerate(scores):
+                setting = cells[row][column]
+                short = setting is not None and len(setting.finished) < len(setting.runs)
+                text = ("none" if np.isnan(score) else number(score)) + "*" * short
+                colour = "white" if np.asarray(shades)[row, column] < 0.55 else "black"
+                axes.text(column, row, text, ha="center", va="center", color=colour, size=9)
+            axes.set_yticks(range(len(methods)), [_wrapped(method.name) for method in methods])
+            self._noise_ticks(axes, np.arange(len(study.noises)))
+            axes.set_title(_wrapped(task.name))
+            axes.spines[:].set_visible(False)
+            figure.colorbar(image, label=study.score_name(task))
+        return figure
+
+    def learning(self) -> Figure | None:
+        study, drawn = self.study, False
+        cells = list(product(self.tasks, study.noises))[:MOST_PANELS]
+        columns = len(study.noises) if len(self.tasks) > 1 else 2 if len(cells) == 4 else 3
+        figure, panels = new_grid(len(cells), min(columns, 6), size=(3.8, 2.9))
+        leaders: dict[Level, Axes] = {}
+        for axes, (task, noise) in zip(panels, cells, strict=True):
+            if leaders.setdefault(task, axes) is not axes:
+                axes.sharey(leaders[task])
+            for method, style in self.styles.items():
+                setting = study.settings.get((task, noise, method))
+                if setting and (curve := _curve(setting)):
+                    values, lows, highs = _bounds(list(curve.values()))
+                    axes.plot(list(curve), values, **style)
+                    axes.fill_between(
+                        list(curve), lows, highs, color=style["color"], alpha=0.15, lw=0
+                    )
+                    drawn = True
+            level = f"noise rate {noise.name}" if study.noise_keys == [RATE] else noise.name
+            axes.set_title(_wrapped(", ".join(filter(None, [task.name, level]))), size=11)
+            axes.set(xlabel="steps", ylabel=study.score_name(task))
+            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+            axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        return self._with_legend(figure) if drawn else None
+
+    def wrong_labels(self) -> Figure | None:
+        study = self.study
+        known = {p[0] for p, s in study.settings.items() if len(s.measured("noise_auroc"))}
+        if not (tasks := [task for task in self.tasks if task in known]):
+            return None
+        figure, panels = new_grid(2 * len(tasks), 2, size=(4.6, 3.6))
+        for task, left, right in zip(tasks, panels[::2], panels[1::2], strict=True):
+            self._against_noise(left, task, lambda setting: setting.estimate("noise_auroc"))
+            left.set(title=f"{_wrapped(task.name)}: finding wrong labels", ylabel="AUROC")
+            right.axline((0, 0), slope=1, color="0.6", linewidth=1, zorder=0)
+            for method, style in self.styles.items():
+                settings = (study.settings.get((task, n, method)) for n in study.noises)
+                both = [
+                    (s.estimate("noise_rate_true"), s.estimate("noise_rate_estimated"))
+                    for s in settings
+                    if s
+                ]
+                rates = [(true.value, guess) for true, guess in both if true and guess]
+                _dots(
+                    right,
+                    [true for true, _ in rates],
+                    [guess for _, guess in rates],
+                    self._style(style),
+                )
+            right.set(title="Estimating their share", xlabel="true share", ylabel="estimated share")
+        return self._with_legend(figure)
+
+    def _leading(self, count: int) -> list[Level]:
+        """The best so many, then any with no score; in their own order."""
+        chosen = list(dict.fromkeys([*self.study.best(count), *self.study.methods]))[:count]
+        return [method for method in self.study.methods if method in chosen]
+
+    def _style(self, style: dict[str, Any]) -> dict[str, Any]:
+        """No line joins kinds of noise that have no order."""
+        return style if self.numeric else style | {"linestyle": "none"}
+
+    def _against_noise(
+        self, axes: Axes, task: Level, measure: Callable[[Setting], Estimate | None]
+    ) -> None:
+        gap = np.diff(self.places).min() if len(self.places) > 1 else 1
+        spread = (
+            gap * (0.25 if self.numeric else 0.6) / len(self.styles)
+        )  # so that bars do not hide
+        for at, (method, style) in enumerate(self.styles.items()):
+            settings = (self.study.settings.get((task, n, method)) for n in self.study.noises)
+            places = self.places + spread * (at - (len(self.styles) - 1) / 2)
+            _dots(
+                axes,
+                list(places),
+                [measure(s) if s else None for s in settings],
+                self._style(style),
+            )
+        self._noise_ticks(axes, self.places)
+        axes.set_xlim(self.places[0] - 0.4 * gap, self.places[-1] + 0.4 * gap)
+        axes.grid(axis="y", color="0.92")
+
+    def _noise_ticks(self, axes: Axes, places: np.ndarray) -> None:
+        every = -(-len(places) // 12)
+        names = [f"{n.values[0]:.3g}" if self.numeric else n.name for n in self.study.noises]
+        axes.set_xticks(places[::every], [name.replace(", ", "\n") for name in names[::every]])
+        if len(places) > 1:
+            axes.set_xlabel(self.noise_name)
+
+    def _with_legend(self, figure: Figure) -> Figure:
+        handles = [Line2D([], [], **style) for style in self.styles.values()]
+        names = [_wrapped(method.name) for method in self.styles]
+        width = 0.9 + 0.085 * max(len(line) for name in names for line in name.splitlines())
+        columns = int(np.clip(figure.get_figwidth() // width, 1, len(names)))
+        lines = -(-len(names) // columns) * max(name.count("\n") + 1 for name in names)
+        figure.set_figheight(figure.get_figheight() + 0.22 * lines)
+        figure.legend(handles, names, loc="outside lower center", ncols=columns, handlelength=3)
+        return figure
+
+
+def _comparisons(duels: Duels) -> Figure | None:
+    if not duels:
+        return None
+    figure, (axes,) = new_grid(1, 1, size=(8, 1.2 + _rows_height([*map(_longer, duels)])))
+    _forest(axes, [first.name for first, _ in duels], [duel[None] for duel in duels.values()])
+    rivals = axes.secondary_yaxis("right")
+    rivals.set_yticks(range(len(duels)), [_wrapped(second.name) for _, second in duels])
+    axes.axvline(0.5, color="0.6", linewidth=1, zorder=0)
+    axes.set(xlim=(-0.02, 1.02), xlabel="chance that the left one's run scores higher")
+    return figure
+
+
+def _longer(pair: Sequence[Level]) -> Level:
+    return max(pair, key=lambda level: len(level.name))
+
+
+def _curve(setting: Setting) -> dict[int, Estimate]:
+    """At the steps at which all of its finished runs were evaluated."""
+    curves = []
+    for run in setting.finished:
+        rows = read_metrics(run.folder / "metrics.jsonl", having="eval/score")
+        curves.append(
+            {int(r["step"]): r["eval/score"] for r in rows if is_number(r.get("eval/score"))}
+        )
+    curves = [curve for curve in curves if curve]
+    steps = sorted(set.intersection(*map(set, curves))) if curves else []
+    return {step: iqm(np.array([curve[step] for curve in curves])) for step in steps}
+
+
+def _bounds(estimates: Sequence[Estimate | None]) -> np.ndarray:
+    """[3, N]: the values, and the two ends of their intervals."""
+    rows = [(e.value, *(e.interval or [e.value] * 2)) if e else [np.nan] * 3 for e in estimates]
+    return np.array(rows, float).reshape(-1, 3).T
+
+
+def _dots(
+    axes: Axes, places: list[float], estimates: Sequence[Estimate | None], style: dict[str, Any]
+) -> None:
+    values, lows, highs = _bounds(estimates)
+    axes.vlines(places, lows, highs, color=style["color"], linewidth=1.2, alpha=0.8)
+    axes.plot(places, values, **style)
+
+
+def _forest(axes: Axes, names: list[str], estimates: Sequence[Estimate | None]) -> None:
+    values, lows, highs = _bounds(estimates)
+    rows = range(len(names))
+    axes.hlines(rows, lows, highs, color=BLUE, linewidth=5, alpha=0.35)
+    axes.plot(values, rows, "o", color=BLUE)
+    axes.set_yticks(rows, list(map(_wrapped, names)))
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.grid(axis="y", color="0.92")
+
+
+def _rows_height(levels: Sequence[Level]) -> float:
+    lines = max(_wrapped(level.name).count("\n") + 1 for level in levels)
+    return len(levels) * (0.13 + 0.17 * lines)
+
+
+def _wrapped(name: str) -> str:
+    return textwrap.fill(name, 34, max_lines=4, placeholder="…") or " "

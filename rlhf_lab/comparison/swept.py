@@ -1,0 +1,74 @@
+"""Which keys tell a sweep's settings apart."""
+
+import json
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+from typing import Any
+
+from rlhf_lab.run.config import GROUPS, flatten
+from rlhf_lab.run.launch import is_circumstance
+from rlhf_lab.run.survey import Run
+
+RATE = "noise_model.rate"
+TASK_KEYS = ("env", "env.id", "env.path")
+
+Values = dict[str, Hashable]
+
+
+def values_of(run: Run) -> Values:
+    """Its whole config, flat, with each group standing for the option that was chosen."""
+    config = dict(run.config or {})
+    choices = config.pop("choices")
+    values = run.given | flatten(config) | choices
+    return {
+        key: _cell(v) for key, v in values.items() if key != "seed" and not is_circumstance(key)
+    }
+
+
+def swept_keys(runs: Sequence[Run], values: Sequence[Values]) -> list[str]:
+    """Those that were swept by name, and then any more that it takes to pool only equal configs.
+
+    A key that merely follows another, such as a setting tuned to the method, is left out.
+    """
+    by_sweep: dict[tuple[Path, str], set[str]] = defaultdict(set)
+    for run in runs:
+        for key, text in run.given.items():
+            by_sweep[run.folder.parent, key].add(text)
+    named = [key for (_, key), texts in by_sweep.items() if len(texts) > 1]
+    candidates = dict.fromkeys([*named, *GROUPS, RATE])
+    keys = [key for key in candidates if len({one.get(key) for one in values}) > 1]
+
+    configured = dict.fromkeys(key for run in runs for key in flatten(run.config or {}))
+    settings = _settings(values, keys)
+    for key in dict.fromkeys([*(key for _, key in by_sweep if key in configured), *configured]):
+        if len(set(zip(settings, (one.get(key) for one in values), strict=True))) > len(
+            {*settings}
+        ):
+            keys.append(key)
+            settings = _settings(values, keys)
+    return sorted(keys, key=lambda key: (key not in TASK_KEYS, is_noise(key), key not in GROUPS))
+
+
+def is_noise(key: str) -> bool:
+    return key.split(".")[0] == "noise_model"
+
+
+def label(values: Values, keys: Sequence[str]) -> str:
+    """Such as `rime, threshold_alpha=0.5`. A key keeps its whole name only where it needs to."""
+    last = [key.rpartition(".")[2] for key in keys]
+    parts = []
+    for key, short in zip(keys, last, strict=True):
+        if (value := values.get(key)) is not None:
+            text = f"{value:.4g}" if isinstance(value, float) else str(value)
+            bare = key in (*GROUPS, *TASK_KEYS, "experiment")
+            parts.append(text if bare else f"{short if last.count(short) == 1 else key}={text}")
+    return ", ".join(parts)
+
+
+def _settings(values: Sequence[Values], keys: Sequence[str]) -> list[tuple[Hashable, ...]]:
+    return [tuple(one.get(key) for key in keys) for one in values]
+
+
+def _cell(value: Any) -> Hashable:
+    return value if type(value) in (str, int, float) else json.dumps(value, default=str)

@@ -1,0 +1,104 @@
+"""A sweep's tables, and what its reader should be warned of."""
+
+import os
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlhf_lab.comparison.plots import MOST_LINES, MOST_PANELS, MOST_ROWS, Duels
+from rlhf_lab.comparison.statistics import Estimate
+from rlhf_lab.comparison.study import REPEATED, Study, seed_of
+from rlhf_lab.comparison.swept import values_of
+from rlhf_lab.run.survey import FAILED, FINISHED, STATUSES
+
+FORMAT = 1
+ENOUGH_SEEDS = 5
+MEASURES = ["noise_auroc", "noise_rate_true", "noise_rate_estimated", "reward_correlation"]
+MEASURES += ["success_rate", "seconds"]
+
+Row = dict[str, Any]
+
+
+def summary(study: Study) -> list[Row]:
+    rows = []
+    for (task, _, _), setting in study.settings.items():
+        scores, counts = setting.measured("score"), setting.counts
+        row: Row = setting.values | {"runs": len(setting.runs)} | {s: counts[s] for s in STATUSES}
+        row |= {"score_name": study.score_name(task)} | _columns(
+            "score_iqm", setting.score, "score"
+        )
+        for name in "mean", "median", "min", "max":
+            row[f"score_{name}"] = _rounded(getattr(np, name)(scores)) if len(scores) else None
+        for name in MEASURES:
+            estimate = setting.estimate(name)
+            row[name] = estimate and _rounded(estimate.value)
+        rows.append(row | {"format": FORMAT})
+    return rows
+
+
+def runs(study: Study, directory: Path) -> list[Row]:
+    rows = []
+    for run in study.runs:
+        values = values_of(run) if run.config else {}
+        row: Row = {"folder": os.path.relpath(run.folder, directory)}
+        row |= {key: values.get(key) for key in study.keys} | {"seed": seed_of(run)}
+        row |= {"status": run.status, "reason": run.reason}
+        rows.append(row | {key: run.result.get(key) for key in ("score", *MEASURES)})
+    return rows
+
+
+def comparisons(duels: Duels) -> list[Row]:
+    return [
+        {"method": first.name, "against": second.name, "noise": noise.name if noise else "all"}
+        | _columns("probability", chance, "probability")
+        for (first, second), duel in duels.items()
+        for noise, chance in duel.items()
+        if noise is None or len(duel) > 2
+    ]
+
+
+def warnings(study: Study) -> list[str]:
+    counts, notes = Counter(run.status for run in study.runs), []
+    if absent := [f"{counts[s]:,} {s}" for s in STATUSES if s != FINISHED and counts[s]]:
+        notes.append(f"Of {len(study.runs):,} runs, some have no score: {', '.join(absent)}.")
+        if counts[FAILED] and counts[FINISHED]:
+            notes[-1] += " Scores are of the finished ones, which flatters a setting that fails."
+    if counts[REPEATED]:
+        notes.append(
+            f"Runs that repeat another's setting and seed count once: {counts[REPEATED]:,}."
+        )
+    if not study.scored:
+        return [*notes, "No run has finished with a score, so there is nothing to plot yet."]
+    seeds = [len(setting.measured("score")) for setting in study.settings.values() if setting.score]
+    if few := [count for count in seeds if count < ENOUGH_SEEDS]:
+        notes.append(
+            f"Too few seeds: {len(few):,} of {len(seeds):,} settings have under {ENOUGH_SEEDS} "
+            f"(the least is {min(few)}). Their intervals are too narrow, or absent with one seed, "
+            "and their order may be luck."
+        )
+    strata = {place[:2] for place in study.settings}
+    if len(study.shared_strata) < len(strata):
+        notes.append(
+            f"Not every method has a score everywhere, so the overall scores pool only "
+            f"{len(study.shared_strata)} of the {len(strata)} pairs of task and noise level."
+        )
+    if len(study.methods) > MOST_LINES:
+        notes.append(
+            f"Of {len(study.methods):,} methods, only the best {MOST_LINES} have lines and "
+            f"comparisons, and the best {MOST_ROWS} rows in plots. The best is also the luckiest: "
+            "check it on new seeds."
+        )
+    if len(study.tasks) * len(study.noises) > MOST_PANELS:
+        notes.append(f"A plot has at most {MOST_PANELS} panels. The tables have everything.")
+    return notes
+
+
+def _columns(name: str, estimate: Estimate | None, stem: str) -> Row:
+    low, high = map(_rounded, estimate.interval) if estimate and estimate.interval else (None, None)
+    return {name: estimate and _rounded(estimate.value), f"{stem}_low": low, f"{stem}_high": high}
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.8g}")
