@@ -19,6 +19,8 @@ settings.load_profile("quick")
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     os.environ["RLHF_LAB_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    for name in "WANDB_DATA_DIR", "WANDB_CACHE_DIR":
+        os.environ[name] = str(tmp_path_factory.mktemp("wandb"))
 
 
 @pytest.fixture(scope="session")

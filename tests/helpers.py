@@ -1,7 +1,9 @@
+import csv
 import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -18,6 +20,7 @@ from rlhf_lab.run.loop import Loop
 from rlhf_lab.run.schema import check
 
 ROOT = Path(__file__).parent.parent
+PROGRAM = Path(sys.executable).with_name("rlhf-lab")
 SPEC = Spec((1,), low=(-1.0,), high=(1.0,), episode_steps=20, segment_steps=4)
 
 # Iterations of 28 steps, which end in the middle of the toys' episodes.
@@ -66,9 +69,8 @@ def finish(loop):
 
 def command(*words, cwd=ROOT, typed="", **variables):
     """Run `rlhf-lab` in a process of its own."""
-    program = Path(sys.executable).with_name("rlhf-lab")
     return subprocess.run(
-        [program, *map(str, words)],
+        [PROGRAM, *map(str, words)],
         cwd=cwd,
         env=os.environ | variables,
         input=typed,
@@ -76,6 +78,18 @@ def command(*words, cwd=ROOT, typed="", **variables):
         text=True,
         timeout=600,
     )
+
+
+def sweep_words(folder, *overrides):
+    return ["train", "-m", *quick(*toy(), *overrides), f"hydra.sweep.dir={folder}"]
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return found
 
 
 def public_data(name):
@@ -90,6 +104,11 @@ def read_result(folder):
         raise AssertionError(f"{constant} is not JSON")
 
     return json.loads((Path(folder) / "result.json").read_text(), parse_constant=refuse)
+
+
+def read_csv(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
 
 
 def read_rows(folder):

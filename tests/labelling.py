@@ -9,15 +9,7 @@ from contextlib import closing, contextmanager
 
 import httpx
 
-from tests.helpers import ROOT
-
-
-def wait_for(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return found
+from tests.helpers import ROOT, wait_for
 
 
 @contextmanager

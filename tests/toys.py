@@ -5,6 +5,7 @@ import signal
 
 import gymnasium
 import numpy as np
+import torch
 from gymnasium import spaces
 
 
@@ -95,5 +96,12 @@ class Faulty(Aim):
         )
 
 
-for toy in Aim, Pick, Survive, Lamp, Nested, Unseeded, Faulty:
+class Threads(Aim):
+    """Pays a tenth for each of PyTorch's threads, so that the score is their number."""
+
+    def step(self, action):
+        return self.draw(), torch.get_num_threads() / 10, False, False, {}
+
+
+for toy in Aim, Pick, Survive, Lamp, Nested, Unseeded, Faulty, Threads:
     gymnasium.register(f"{toy.__name__}-v0", toy, max_episode_steps=10)

@@ -1,4 +1,3 @@
-import csv
 import json
 from collections import Counter
 
@@ -11,7 +10,7 @@ from rlhf_lab import LabError
 from rlhf_lab.auditing import models
 from rlhf_lab.auditing.command import summary
 from rlhf_lab.text.encoder import TextEncoder
-from tests.helpers import command
+from tests.helpers import command, read_csv
 from tests.preferences import aim_pairs, as_ranked, text_rows, write_arrays, write_lines
 
 
@@ -29,11 +28,6 @@ def audit_text(tiny, tmp_path, monkeypatch):
 def vote(a, b, winner, annotator=""):
     sides = {"response_a": a, "response_b": b}
     return {"prompt": "rice", **sides, "winner": winner, "annotator": annotator}
-
-
-def read_csv(path):
-    with path.open(newline="") as file:
-        return list(csv.DictReader(file))
 
 
 def test_the_command_finds_a_crowds_mistakes_its_spammer_and_its_adversary(tmp_path):

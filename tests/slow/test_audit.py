@@ -12,8 +12,7 @@ import trl
 from sklearn.metrics import roc_auc_score
 
 import rlhf_lab
-from tests.auditing.test_audit import read_csv
-from tests.helpers import command, public_data
+from tests.helpers import command, public_data, read_csv
 from tests.preferences import as_ranked, text_rows, write_lines
 
 pytestmark = pytest.mark.slow

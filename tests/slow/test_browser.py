@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.helpers import quick, read_result, read_rows
-from tests.labelling import query, right_key, running, wait_for
+from tests.helpers import quick, read_result, read_rows, wait_for
+from tests.labelling import query, right_key, running
 
 pytestmark = pytest.mark.slow
 

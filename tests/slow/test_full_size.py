@@ -9,7 +9,9 @@ pytestmark = pytest.mark.slow
 
 ON_TEXT = "hausa", "prompt", "vhrl"  # test_language.py has those
 EXPERIMENTS = sorted(
-    path.stem for path in CONF.glob("experiment/*.yaml") if not path.stem.startswith(ON_TEXT)
+    path.stem
+    for path in CONF.glob("experiment/*.yaml")
+    if not path.stem.startswith(ON_TEXT) and "MULTIRUN" not in path.read_text()
 )
 
 
