@@ -63,9 +63,7 @@ if __name__ == "__main__":
     with TemporaryDirectory() as scratch:
         one, two, broken, many = (Path(scratch, n) for n in ("one", "two", "broken", "many"))
         alone, paired = timed(sweep(one, 1), {})["wall"], timed(sweep(two, 2), {})["wall"]
-        print(
-            f"One core: {alone:.0f} s. Two: {paired:.0f} s, {alone / paired:.2f} times as fast."
-        )
+        print(f"One core: {alone:.0f} s. Two: {paired:.0f} s, {alone / paired:.2f} times as fast.")
         print(f"The same weights and metrics: {digests(one) == digests(two)}", flush=True)
         kill_half_way(broken)
         timed(sweep(broken, 2), {})

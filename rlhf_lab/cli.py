@@ -6,6 +6,7 @@ import gc
 import os
 import shutil
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
@@ -55,6 +56,8 @@ def train() -> None:
     if overrides and not {"-m", "--multirun", "resume=null"} & set(sys.argv):
         # The run has a folder already: keep Hydra from making another.
         sys.argv[overrides[0] : overrides[0]] = ["hydra.run.dir=.", "hydra.output_subdir=null"]
+    # joblib harmlessly renews a worker that grows, as by importing PyTorch after a skipped job.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs")
     OmegaConf.register_new_resolver("jobs_that_fit", jobs_that_fit, replace=True)
     with _short_errors():
         Sweep().oversee(hydra.main(str(CONF), "config", version_base="1.3")(_job))

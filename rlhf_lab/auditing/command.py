@@ -20,11 +20,10 @@ from rlhf_lab.auditing.judgement import Progress, judge
 from rlhf_lab.auditing.models import STAGES, held_out_margins
 from rlhf_lab.auditing.report import File, audit_page
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.core.files import write_bytes, write_text
+from rlhf_lab.core.files import write_bytes, write_csv, write_text
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.data import public
 from rlhf_lab.data.mapping import HELP, Flags, Names
-from rlhf_lab.data.tables import write_csv
 from rlhf_lab.data.text_files import read_bytes
 from rlhf_lab.data.text_preferences import TextPreferences, read_text_preferences
 from rlhf_lab.data.trajectory_preferences import read_trajectory_preferences

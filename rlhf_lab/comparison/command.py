@@ -10,8 +10,7 @@ from rlhf_lab.comparison import plots, tables
 from rlhf_lab.comparison.statistics import Estimate
 from rlhf_lab.comparison.study import Study
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.core.files import write_bytes, write_text
-from rlhf_lab.data.tables import write_csv
+from rlhf_lab.core.files import write_bytes, write_csv, write_text
 from rlhf_lab.reports.pages import render
 from rlhf_lab.run.config import sweep_name
 from rlhf_lab.run.console import number

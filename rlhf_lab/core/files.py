@@ -1,10 +1,12 @@
 """Files that are either whole or absent, whenever the process dies."""
 
+import csv
+import io
 import json
 import math
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -55,6 +57,19 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode(errors="replace"))  # JSON can hold half of a surrogate pair
+
+
+def write_csv(path: Path, rows: Sequence[dict[str, Any]]) -> None:
+    """For spreadsheets: a text that one would take for a formula gets a quote before it."""
+    buffer = io.StringIO()
+    writer = csv.writer(buffer)
+    writer.writerow(rows[0])
+    for row in rows:
+        writer.writerow(
+            f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith((*"=+-@",)) else cell
+            for cell in row.values()
+        )
+    write_text(path, buffer.getvalue())
 
 
 def strict_json(values: dict[str, Any], indent: int | None = None) -> str:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from rlhf_lab.core.errors import LabError, first_line
-from rlhf_lab.core.files import write_text
 from rlhf_lab.core.imports import require
 from rlhf_lab.data.json_records import is_json, json_records, with_members
 from rlhf_lab.data.text_files import MAX_BYTES, MAX_LINES, TextFile, read_bytes
@@ -74,19 +73,6 @@ def read_sheet(path: Path, layouts: Sequence[Layout]) -> Sheet:
     if not sheet.rows:
         raise LabError(f"{path} has no rows.")
     return sheet
-
-
-def write_csv(path: Path, rows: Sequence[dict[str, Any]]) -> None:
-    """For spreadsheets: a text that one would take for a formula gets a quote before it."""
-    buffer = io.StringIO()
-    writer = csv.writer(buffer)
-    writer.writerow(rows[0])
-    for row in rows:
-        writer.writerow(
-            f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith((*"=+-@",)) else cell
-            for cell in row.values()
-        )
-    write_text(path, buffer.getvalue())
 
 
 def plain_name(name: str) -> str:

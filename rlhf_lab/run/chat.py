@@ -6,9 +6,8 @@ from pathlib import Path
 import torch
 
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.core.files import check_output_path
+from rlhf_lab.core.files import check_output_path, write_csv
 from rlhf_lab.core.rng import Stream
-from rlhf_lab.data.tables import write_csv
 from rlhf_lab.policies.beam import Selection, beam_search, select
 from rlhf_lab.policies.dialogue import DialoguePolicy
 from rlhf_lab.run.saved import SavedRun

@@ -109,19 +109,18 @@ class RunFolder:
         result = None if self.checkpoint.exists() else self.read_result()
         return result is not None and result.status == "failed" and result.steps is None
 
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """The system releases the lock however the process ends."""
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".lock")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise LabError(
-            f"Another process is training in {folder}. Wait for it, or use another folder."
-        ) from None
-    try:
-        yield
-    finally:
-        lock.release()
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system releases the lock however the process ends."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise LabError(
+                f"Another process is training in {self.path}. Wait for it, or use another folder."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()

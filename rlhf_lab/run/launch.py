@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from rlhf_lab.core.errors import LabError, first_line
 from rlhf_lab.run.config import Config, Request, compose_request, differing_keys
 from rlhf_lab.run.console import messages, summary
-from rlhf_lab.run.folder import Result, RunFolder, locked
+from rlhf_lab.run.folder import Result, RunFolder
 from rlhf_lab.run.signals import StopRequests
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ def launch(request: Request) -> Result:
     folder = RunFolder(request.folder if resume is None else str(resume))
     if resume is not None:
         folder.read_config()  # before the lock, which would create a mistyped folder
-    with locked(folder.path), messages(folder.log, request.quiet), StopRequests() as stop:
+    with folder.locked(), messages(folder.log, request.quiet), StopRequests() as stop:
         if resume is None and folder.was_refused():
             folder.result.unlink()
             folder.config.unlink(missing_ok=True)

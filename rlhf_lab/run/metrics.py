@@ -4,11 +4,14 @@ import json
 import math
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.files import strict_json, write_text
-from rlhf_lab.core.records import Metrics
-from rlhf_lab.core.state import State
+
+if TYPE_CHECKING:  # a report reads metrics, and need not wait for PyTorch
+    from rlhf_lab.core.records import Metrics
+    from rlhf_lab.core.state import State
 
 Row = dict[str, float]
 
@@ -54,10 +57,10 @@ class MetricsFile:
         with self.path.open("a") as file:
             os.fsync(file.fileno())
 
-    def state_dict(self) -> State:
+    def state_dict(self) -> "State":
         return self._numbers()
 
-    def load_state_dict(self, state: State) -> None:
+    def load_state_dict(self, state: "State") -> None:
         self.pending = dict(state)
 
     def _numbers(self) -> Row:

@@ -4,10 +4,9 @@ from contextlib import closing
 from pathlib import Path
 
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.core.files import atomic_folder, check_output_path
+from rlhf_lab.core.files import atomic_folder, check_output_path, write_csv
 from rlhf_lab.data.answers import AnswerLog
 from rlhf_lab.data.label_export import write_preferences, write_text_labels
-from rlhf_lab.data.tables import write_csv
 from rlhf_lab.run.evaluation import rewards_against_kl
 from rlhf_lab.run.folder import RunFolder
 from rlhf_lab.run.loop import Loop

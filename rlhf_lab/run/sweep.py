@@ -21,7 +21,7 @@ from omegaconf.errors import OmegaConfBaseException
 from rlhf_lab.core.errors import LabError, first_line
 from rlhf_lab.run.config import Request, explain
 from rlhf_lab.run.console import number
-from rlhf_lab.run.folder import RunFolder, locked
+from rlhf_lab.run.folder import RunFolder
 from rlhf_lab.run.launch import OtherRun, check_same_run
 from rlhf_lab.run.plan import write_plan
 from rlhf_lab.run.signals import interrupt
@@ -69,7 +69,7 @@ class Sweep:
             except LabError:
                 pass  # a damaged folder fails its own job, not the others
         folder = Path(master.hydra.sweep.dir).resolve()
-        self.held.enter_context(locked(folder))
+        self.held.enter_context(RunFolder(folder).locked())
         if self.jobs:
             write_plan(folder, self.jobs)
         self.held.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, interrupt))

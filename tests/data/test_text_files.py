@@ -5,12 +5,12 @@ import unicodedata
 import pytest
 
 from rlhf_lab import LabError
+from rlhf_lab.core.files import write_csv
 from rlhf_lab.data.conversations import read_conversations
 from rlhf_lab.data.labelled import read_classes, read_tags
 from rlhf_lab.data.prompts import read_prompts
 from rlhf_lab.data.questions import dialogue_acts, read_questions, train_and_test
 from rlhf_lab.data.splits import read_splits
-from rlhf_lab.data.tables import write_csv
 from tests.helpers import make_loop, public_data, quick
 
 ROWS = [('Say "café", twice', "food"), ("Goal", "sport")]

@@ -24,9 +24,7 @@ def test_failed_jobs_are_recorded_the_others_go_on_and_a_second_go_finishes(tmp_
     done = command(*words, TOY_FAULT="raise")
     assert done.returncode == 1
     assert "2 of 3 jobs did not finish" in done.stderr and "Traceback" not in done.stderr
-    table = [
-        line.split()[:3] for line in done.stdout.splitlines() if line[:2] in ("0 ", "1 ", "2 ")
-    ]
+    table = [line.split()[:3] for line in done.stdout.splitlines() if line[1:3] == "  " != line[:2]]
     assert [row[2] for row in table] == ["failed", "failed", "finished"]
     for job, cause in ("0", "the toy broke"), ("1", "Typo"):
         assert cause in read_result(sweep / job)["error"]
