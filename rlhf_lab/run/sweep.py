@@ -75,7 +75,7 @@ class Sweep:
         self.held.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, interrupt))
         self.folder = folder
         print(
-            f"Sweeping {len(self.jobs):,} jobs" if self.jobs else "Sweeping",
+            f"Sweeping {len(self.jobs):,} jobs" if len(self.jobs) > 1 else "Sweeping",
             f"into {folder}",
             flush=True,
         )

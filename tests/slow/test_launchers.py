@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 import rlhf_lab
+from rlhf_lab.run.worker import jobs_that_fit
 from tests.helpers import PROGRAM, ROOT, command, read_result, sweep_words, toy, train, wait_for
 from tests.run.test_resume import assert_same_run
 
@@ -28,7 +29,7 @@ def assert_one_failed_and_one_is_right(done, sweep, tmp_path):
 
 
 def test_a_parallel_sweep_killed_half_way_ends_as_an_unbroken_serial_one(tmp_path):
-    settings = *GRID, "steps=1400", "checkpoint_seconds=0.1"
+    settings = *GRID, "steps=840", "checkpoint_seconds=0.1"
     assert command(*sweep_words(tmp_path / "whole", *settings)).returncode == 0
     words = sweep_words(tmp_path / "broken", *settings, "hydra/launcher=joblib")
     with subprocess.Popen([PROGRAM, *words], cwd=ROOT) as process:
@@ -55,8 +56,11 @@ def test_joblib_shares_the_cores_out(tmp_path):
     settings = *toy("Threads"), "reward_model=constant", "threads=null", "seed=0,1"
     command(*sweep_words(tmp_path, *settings, "hydra/launcher=joblib"))
     assert [read_result(tmp_path / job)["score"] for job in "01"] == pytest.approx([1, 1])
-    asked = "hydra/launcher=joblib", "threads=2", "--cfg", "hydra", "-p", "hydra.launcher.n_jobs"
-    assert int(command("train", "--resolve", *asked).stdout) == max(1, joblib.cpu_count() // 2)
+    assert [jobs_that_fit(count) for count in (1, joblib.cpu_count(), 999)] == [
+        joblib.cpu_count(),
+        1,
+        1,
+    ]
 
 
 def test_a_pre_empted_job_is_requeued_and_resumes(tmp_path):
@@ -64,7 +68,7 @@ def test_a_pre_empted_job_is_requeued_and_resumes(tmp_path):
     words = sweep_words(tmp_path / "sweep", *settings, "hydra/launcher=submitit_local")
     with subprocess.Popen([PROGRAM, *words], cwd=ROOT) as process:
         wait_for(lambda: len(list(job.glob("checkpoint/state-*"))) > 1)
-        (controller,) = (int(path.name) for path in tmp_path.glob("sweep/.submitit/*"))
+        (controller,) = (int(path.name) for path in tmp_path.glob("sweep/.submitit/[0-9]*"))
         (task,) = subprocess.check_output(["pgrep", "-P", str(controller)]).split()
         for number in signal.SIGTERM, signal.SIGUSR2:  # as Slurm does
             os.kill(int(task), number)

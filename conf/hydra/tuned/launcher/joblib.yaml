@@ -1,4 +1,4 @@
 # @package hydra.launcher
 # Several jobs at once on this machine. With threads=null, each gets an equal share of the cores.
-n_jobs: ${jobs_that_fit:${threads}}  # the cores, divided by each job's threads
+n_jobs: ${jobs_that_fit:${oc.select:threads,1}}  # the cores, divided by each job's threads
 batch_size: "1"  # finished jobs return at once, and would teach joblib to hand out long queues
