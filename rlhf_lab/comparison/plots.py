@@ -178,7 +178,7 @@ class _Plots:
     def _with_legend(self, figure: Figure) -> Figure:
         handles = [Line2D([], [], **style) for style in self.styles.values()]
         names = [_wrapped(method.name) for method in self.styles]
-        width = 0.9 + 0.085 * max(len(line) for name in names for line in name.splitlines())
+        width = 0.7 + 0.08 * max(len(line) for name in names for line in name.splitlines())
         columns = int(np.clip(figure.get_figwidth() // width, 1, len(names)))
         lines = -(-len(names) // columns) * max(name.count("\n") + 1 for name in names)
         figure.set_figheight(figure.get_figheight() + 0.22 * lines)
