@@ -70,6 +70,6 @@ def test_a_users_own_class_and_yaml_file_train_resume_and_evaluate(tmp_path):
 
 def test_help_lists_the_options_without_importing_torch():
     done = command("train", "--help", PYTHONPROFILEIMPORTTIME="1")
-    assert "reward_model: bradley_terry, composite" in done.stdout
+    assert "reward_model: adaptive, bradley_terry, composite" in done.stdout
     assert "| hydra" in done.stderr
     assert " torch" not in done.stderr

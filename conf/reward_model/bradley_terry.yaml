@@ -6,6 +6,7 @@ net:
   hidden: [32, 32]  # layer widths
   tanh_output: false  # bound each reward to (-1, 1), as the papers do
   normalise: true  # standardise vector inputs by their statistics before the first labels
+  additive: false  # for vectors: add a linear reward in each input and in its distance from its mean
 denoiser:
   _target_: rlhf_lab.labels.denoiser.Denoiser
 trainer:

@@ -170,6 +170,10 @@ class RewardModel(Part):
         """The log-probability of each choice, [B, P, K], for a model that has labels."""
         raise NotImplementedError
 
+    def noise_estimate(self) -> tuple[float, Tensor] | None:
+        """The share of wrong labels and each annotator's, for a model that estimates them."""
+        return None
+
     def confusion(self) -> Tensor | None:
         """The chance of each label given each true one, [K, K], for a model that assumes one."""
         return None

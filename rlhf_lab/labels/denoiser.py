@@ -23,6 +23,8 @@ class Denoiser(Part):
     """
 
     matrix: Tensor | None = None  # [K, K], for one that assumes how labels are confused
+    noise_rate: float | None = None  # for one that estimates it
+    rates: Tensor | None = None  # and each annotator's
 
     @property
     def reviews(self) -> bool:

@@ -95,6 +95,10 @@ class LearnedReward(RewardModel):
     def log_probs(self, labels: Labels) -> Tensor:
         return self.net.mean_log_probs(labels.items)
 
+    def noise_estimate(self) -> tuple[float, Tensor] | None:
+        rate, each = self.trainer.denoiser.noise_rate, self.trainer.denoiser.rates
+        return None if rate is None or each is None else (rate, each)
+
     def confusion(self) -> Tensor | None:
         return self.trainer.denoiser.matrix
 

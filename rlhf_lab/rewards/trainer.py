@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import torch
 from annotated_types import Ge, Lt
@@ -24,7 +24,7 @@ VERDICTS = "denoiser/kept", "denoiser/dropped", "denoiser/flipped"
 class Trainer(Part):
     """A round is a number of passes. Before each, the denoiser reviews all labels."""
 
-    saved = ("denoiser", "augmentation", "optimiser", "rng", "updates")
+    saved: ClassVar[tuple[str, ...]] = ("denoiser", "augmentation", "optimiser", "rng", "updates")
 
     def __init__(
         self,
@@ -67,7 +67,9 @@ class Trainer(Part):
         self.any_vetted = bool(labels.vetted.any())
         for passes in range(1, self.max_passes + 1):
             verdict = self._review(labels)
-            loss, accuracy = self._train_pass(labels, verdict, stop)
+            used = verdict.weight.any(-1).nonzero()[:, 0]
+            orders = [used[self.rng.permutation(len(used))] for _ in range(self.net.members)]
+            loss, accuracy = self._train_pass(labels, verdict, torch.stack(orders), stop)
             if self.updates >= stop or (
                 passes >= self.min_passes and accuracy > self.stop_accuracy
             ):
@@ -81,25 +83,28 @@ class Trainer(Part):
         return fitted | self.denoiser.metrics() | self.augmentation.metrics()
 
     def _review(self, labels: Labels) -> Verdict:
+        if not self.denoiser.reviews or labels.vetted.all():
+            return accept(labels)
+        return self._judge(labels, self.net.mean_log_probs(labels.items))
+
+    def _judge(self, labels: Labels, logp: Tensor) -> Verdict:
         believed, vetted = accept(labels), labels.vetted[:, None]
-        if not self.denoiser.reviews or vetted.all():
-            return believed
         doubtful = replace(labels, mask=labels.mask & ~vetted)
-        verdict = self.denoiser.review(self.net.mean_log_probs(labels.items), doubtful)
+        verdict = self.denoiser.review(logp, doubtful)
         return Verdict(
             torch.where(vetted[..., None], believed.target, verdict.target),
             torch.where(vetted, believed.weight, verdict.weight),
         )
 
-    def _train_pass(self, labels: Labels, verdict: Verdict, stop: float) -> tuple[Tensor, Tensor]:
-        """Each member meets the labels in an order of its own. Returns mean loss and accuracy."""
-        used = verdict.weight.any(-1).nonzero()[:, 0]
-        orders = [used[self.rng.permutation(len(used))] for _ in range(self.net.members)]
+    def _train_pass(
+        self, labels: Labels, verdict: Verdict, orders: Tensor, stop: float
+    ) -> tuple[Tensor, Tensor]:
+        """Each member meets the labels in its own of the orders. Returns mean loss and accuracy."""
         totals = verdict.weight.new_zeros(4)
-        for start in range(0, len(used), self.batch_size):
+        for start in range(0, orders.shape[1], self.batch_size):
             if self.updates >= stop:
                 break
-            rows = torch.stack([order[start : start + self.batch_size] for order in orders])
+            rows = orders[:, start : start + self.batch_size]
             items = self.augmentation.examples(labels.items, rows)
             totals += self._update(items, verdict[rows], labels.vetted[rows])
         loss, seen, agreed, decided = totals

@@ -53,7 +53,8 @@ def label_quality(reward: RewardModel, ledger: Ledger, most: int | None = None) 
     labels, judged = labels[rows], counted[rows]
     logp = reward.log_probs(labels)
     disagrees = (logp.argmax(-1) != labels.target.argmax(-1))[judged]
-    quality = {"labels/noise_rate_estimated": float(disagrees.double().mean())}
+    own = reward.noise_estimate()
+    quality = {"labels/noise_rate_estimated": own[0] if own else float(disagrees.double().mean())}
     if (wrong := ledger.wrong()) is not None:
         quality["labels/wrong"] = int(wrong[counted].sum())
         quality["labels/noise_rate_true"] = float(wrong[counted].double().mean())

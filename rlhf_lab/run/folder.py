@@ -57,6 +57,7 @@ class RunFolder:
         self.answers = self.path / ANSWERS
         self.samples = self.path / "samples.csv"
         self.suspects = self.path / "suspects.csv"
+        self.annotators = self.path / "annotators.csv"
         self.video = self.path / "policy.gif"
         self.confusion = self.path / "confusion.png"
         self.kl = self.path / "kl.png"

@@ -61,6 +61,20 @@ def export_results(loop: Loop, folder: RunFolder, rows: list[Row], suspects: Tab
         loop.env.spec.episode_steps,
     ):
         plot_against_kl(folder.kl, *points)
-    for path, table in (folder.samples, loop.env.samples), (folder.suspects, suspects):
+    tables = {folder.samples: loop.env.samples, folder.suspects: suspects}
+    for path, table in (tables | {folder.annotators: _annotators(loop)}).items():
         if table:
             write_csv(path, table)
+
+
+def _annotators(loop: Loop) -> Table:
+    """Numbered in the order of their first labels, or of the crowd's rates."""
+    labels, estimate = loop.reward_model.labels(), loop.reward_model.noise_estimate()
+    if labels is None or estimate is None or len(estimate[1]) < 2:
+        return []
+    counts = labels.annotator[labels.mask.any(-1)].bincount().tolist()
+    return [
+        {"annotator": at, "labels": count, "error_rate": round(rate, 3)}
+        for at, (count, rate) in enumerate(zip(counts, estimate[1].tolist(), strict=False))
+        if count
+    ]

@@ -1,0 +1,5 @@
+# @package _global_
+defaults: [/tuned/reward_model/ner/bradley_terry, _self_]
+reward_model:
+  net: {members: 4}
+  weight_decay: 16.0

@@ -1,0 +1,107 @@
+"""A trainer that chooses its own weight decay, from the labels alone."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from rlhf_lab.core.errors import LabError
+from rlhf_lab.core.records import Labels, Metrics, Segments
+from rlhf_lab.labels.adaptive import estimate
+from rlhf_lab.labels.denoiser import Verdict
+from rlhf_lab.rewards.trainer import Trainer, count_verdicts
+
+SHARES = 1, 1 / 4, 1 / 16  # of `weight_decay`, for each candidate
+PATIENCE = 1.0  # the nats by which a candidate must beat one with more decay
+
+
+class CrossValidation(Trainer):
+    """Each member is kept from one fold of the labels, so that its view of those is honest.
+
+    A copy of the ensemble is trained at each weight decay, all through the run. After a round, the
+    network holds the copy that explains the held-out labels best.
+    """
+
+    saved = ("candidates",)
+    idle_settings = ("min_passes", "stop_accuracy")
+    candidates: Sequence[list[Tensor]] = ()  # each one's weights and optimiser state
+
+    def plan(self, rounds: int) -> None:
+        super().plan(rounds)
+        self.decays = [share * self.optimiser.weight_decay for share in SHARES]
+        if self.net.members < 2:
+            raise LabError(
+                "Each member holds out a fold, so reward_model.net.members must be 2 or more."
+            )
+
+    def fit(self, labels: Labels) -> Metrics:
+        self.denoiser.prepare()
+        self.any_vetted = bool(labels.vetted.any())
+        fold, start = folds(labels.items, self.net.members), self.updates
+        verdict = self._judge(labels, self._held_out(labels, fold))
+        trained, tried = [], []
+        for decay, state in zip(
+            self.decays, self.candidates or [self._state()] * len(SHARES), strict=True
+        ):
+            self._load(state)
+            self.optimiser.weight_decay, self.updates = decay, start
+            metrics = self._train(labels, verdict, fold) | {"reward/weight_decay": decay}
+            trained.append(self._state())
+            tried.append((metrics, self._held_out(labels, fold)))
+        self.candidates, best = trained, 0
+        if labels.decided.any():
+            evidence = [float(estimate(logp, labels).evidence) for _, logp in tried]
+            best = max(range(len(tried)), key=lambda at: evidence[at] - PATIENCE * at)
+        self._load(trained[best])
+        metrics, logp = tried[best]
+        metrics |= count_verdicts(labels, self._judge(labels, logp))
+        return metrics | self.denoiser.metrics() | self.augmentation.metrics()
+
+    def _held_out(self, labels: Labels, fold: Tensor) -> Tensor:
+        """[B, P, K], each from the member that never saw that item."""
+        order = fold.argsort(stable=True)
+        own = order.split(torch.bincount(fold, minlength=self.net.members).tolist())
+        rows = _filled(own, max(map(len, own)), order)
+        size = max(1, self.net.batch_limit // labels.items.mask.shape[1:].numel())
+        with torch.no_grad():
+            logits = torch.cat([self.net.logits(labels.items[r]) for r in rows.split(size, 1)], 1)
+        found = torch.cat([logits[member, : len(mine)] for member, mine in enumerate(own)])
+        return found[order.argsort()].log_softmax(-1)
+
+    def _train(self, labels: Labels, verdict: Verdict, fold: Tensor) -> Metrics:
+        used = verdict.weight.any(-1).nonzero()[:, 0]
+        own = [used[fold[used] != member] for member in range(self.net.members)]
+        stop = self.updates + (self.max_updates or math.inf)
+        for _ in range(self.max_passes):
+            shuffled = [rows[self.rng.permutation(len(rows))] for rows in own]
+            orders = _filled(shuffled, max(map(len, own)), used)
+            loss, accuracy = self._train_pass(labels, verdict, orders, stop)
+            if self.updates >= stop:
+                break
+        return {"reward/loss": loss, "reward/accuracy": accuracy}
+
+    def _tensors(self) -> list[Tensor]:
+        return [*self.optimiser.parameters, *self.optimiser.state_dict()["moments"]]
+
+    def _state(self) -> list[Tensor]:
+        return [tensor.detach().clone() for tensor in self._tensors()]
+
+    @torch.no_grad()
+    def _load(self, state: list[Tensor]) -> None:
+        for tensor, value in zip(self._tensors(), state, strict=True):
+            tensor.copy_(value)
+
+
+def folds(items: Segments, count: int) -> Tensor:
+    """By content, so that an item keeps its fold, and shares it with its repeats and its mirror."""
+    total = torch.zeros(len(items), dtype=torch.long, device=items.obs.device)
+    for values in items.obs, items.action:
+        total += values.flatten(1).contiguous().view(torch.uint8).sum(1)
+    return total * 2654435761 // 2**16 % count
+
+
+def _filled(rows: Sequence[Tensor], size: int, spare: Tensor) -> Tensor:
+    """[E, size]: each member's rows, repeated to one length. One with none takes the spare ones."""
+    chosen = (own if len(own) else spare for own in rows)
+    return torch.stack([own.repeat(-(-size // max(len(own), 1)))[:size] for own in chosen])
