@@ -99,7 +99,7 @@ def test_filming_a_pooled_task_without_egl_says_what_to_install(monkeypatch):
     monkeypatch.setattr("rlhf_lab.envs.pool.ctypes", absent)
     env = PoolEnv(Stream(0), "dmc", "cartpole-swingup")
     with pytest.raises(LabError, match="libegl1"):
-        env.film(None, 0)
+        next(env.film(None, 0))
 
 
 def test_a_mistyped_task_gets_the_nearest_names():

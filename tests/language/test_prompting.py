@@ -12,8 +12,8 @@ from rlhf_lab.text.answerer import Answerer
 from tests.helpers import make_loop, quick, train
 
 FROM_PREFERENCES = (
-    "reward_model=bradley_terry reward_model.weight_decay=1 labels.budget=1536 labels.rounds=12 "
-    "env.group=4 env.shots=1"
+    "reward_model=bradley_terry reward_model.weight_decay=1 labels.budget=3072 labels.rounds=12 "
+    "env.group=4 env.shots=1 steps=3200"
 )
 
 
@@ -52,7 +52,7 @@ def test_draws_are_distinct_and_as_likely_as_they_are_scored(tiny):
         ["algo=awr", "reward_model=env", "algo.lr=2e-3"],
         ["algo=ppo", "reward_model=env"],
         ["algo=awr", "reward_model=env", "encoder.fine_tune=true", "encoder.lr=1e-3"],
-        ["algo=reinforce", *FROM_PREFERENCES.split()],
+        ["algo=awr", "algo.lr=2e-3", *FROM_PREFERENCES.split()],
     ],
     ids=" ".join,
 )

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import torch
 
 from rlhf_lab.core.rng import Stream
@@ -10,7 +12,9 @@ from tests.helpers import finish, labels_of, make_loop, quick, replay_of
 def crops(starts):
     """The steps in many crops of one pair, from two episodes of 100 steps."""
     spec, replay = Spec((1,), segment_steps=50), replay_of([("." * 99 + "t") * 2])
-    surf = Surf(spec, Stream(0), Feedback(spec, None, Stream(0)), net=None)
+    surf = Surf(
+        spec, Stream(0), Feedback(spec, SimpleNamespace(takes_questions=True), Stream(0)), net=None
+    )
     labels = labels_of([0], replay.segments(torch.tensor([starts]), 50))
     surf.receive(labels, replay)
     pairs = surf.examples(labels.items, torch.zeros(1, 2000).long())[0]
