@@ -5,11 +5,14 @@ defaults:
 
 net:
   members: 4  # each holds out one fold of the labels
-  additive: true
+  hidden: [16, 16]
+  sparse: true
 denoiser:
   _target_: rlhf_lab.labels.adaptive.Adaptive
 trainer:
   _target_: rlhf_lab.rewards.cross_validation.CrossValidation
-weight_decay: 16.0  # the most: it also tries a quarter and a sixteenth of this
+weight_decay: 0.0
+l2: 0.2  # the most: it also tries a quarter and a sixteenth of this and of weight_decay
+batch_size: 64
 max_passes: 40
 max_updates: 40

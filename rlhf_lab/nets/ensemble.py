@@ -12,10 +12,10 @@ from rlhf_lab.core.records import ELSEWHERE, Segments, Steps
 from rlhf_lab.core.settings import Count, Widths
 from rlhf_lab.core.spec import ActionSpace, Spec
 from rlhf_lab.nets.encoders import as_picture, batch_limit
-from rlhf_lab.nets.layers import Normaliser, StackedLinear, stacked_mlp
+from rlhf_lab.nets.layers import Normaliser, stacked_mlp
+from rlhf_lab.nets.sparse import SparseMlp
 
 MIN_STD = 0.05  # a feature that has hardly moved before the first labels, such as a goal, yet may
-SIZE_MEAN, SIZE_STD = 0.8, 0.6  # of the absolute value of a standard normal
 
 
 class Convolutions(nn.Module):
@@ -68,6 +68,9 @@ class Ensemble(RewardNet):
     def calibrate_on_items(self, items: Segments) -> None:
         """Shown the items of the first labels, before it is fitted to them."""
 
+    def recalibrate(self, items: Segments) -> None:
+        """Shown the items of all labels, before each round of fitting."""
+
     def logits(self, items: Segments) -> Tensor:
         """Each member's scores, [E, B, P, K], for items of its own: of a pair, its two returns."""
         reward = self.rewards(items.observations().flatten(1, 3), items.action.flatten(1, 3))
@@ -108,11 +111,11 @@ class RewardEnsemble(Ensemble):
         hidden: Widths = (32, 32),
         tanh_output: bool = False,
         normalise: bool = True,
-        additive: bool = False,
+        sparse: bool = False,
     ) -> None:
         super().__init__()
         self.members = members
-        self.idle_settings = ("normalise", "additive") if spec.pixels else ()
+        self.idle_settings = ("normalise", "sparse") if spec.pixels else ()
         self.tanh_output = tanh_output
         self.batch_limit = batch_limit(spec.obs_shape)
         self.actions = ActionSpace(spec)
@@ -121,11 +124,12 @@ class RewardEnsemble(Ensemble):
         self.normaliser = (
             Normaliser(size, MIN_STD) if normalise and not spec.pixels else nn.Identity()
         )
-        additive = additive and not spec.pixels
-        self.mlp = stacked_mlp(members, size * (1 + additive), hidden, "leaky_relu")
-        self.direct = StackedLinear(members, 2 * size, 1) if additive else None
-        if self.direct is not None:
-            nn.init.zeros_(self.direct.weight)
+        self.sparse = sparse and not spec.pixels
+        self.mlp = (
+            SparseMlp(members, size, hidden)
+            if self.sparse
+            else stacked_mlp(members, size, hidden, "leaky_relu")
+        )
 
     def calibrate(self, steps: Steps) -> None:
         self._observe(steps.obs, steps.action)
@@ -136,16 +140,17 @@ class RewardEnsemble(Ensemble):
         if isinstance(self.normaliser, Normaliser) and foreign.any():
             self._observe(items.obs[foreign], items.action[foreign])
 
+    def recalibrate(self, items: Segments) -> None:
+        """A sparse network weighs its inputs against each other, so their scales must stay true."""
+        if self.sparse and isinstance(self.normaliser, Normaliser):
+            self.normaliser.count.zero_()
+            self._observe(items.obs[items.mask], items.action[items.mask])
+
     def _observe(self, obs: Tensor, action: Tensor) -> None:
         if isinstance(self.normaliser, Normaliser):
             self.normaliser.update(torch.cat([obs, self.actions.features(action)], -1))
 
     def rewards(self, obs: Tensor, action: Tensor) -> Tensor:
         inputs = torch.cat([self.encoder(obs), self.actions.features(action)], -1)
-        inputs = self.normaliser(inputs)
-        if self.direct is None:
-            reward = self.mlp(inputs).squeeze(-1)
-        else:  # weight decay fades the deep path first, and leaves this simple one
-            inputs = torch.cat([inputs, (inputs.abs() - SIZE_MEAN) / SIZE_STD], -1)
-            reward = (self.mlp(inputs) + self.direct(inputs)).squeeze(-1)
+        reward = self.mlp(self.normaliser(inputs)).squeeze(-1)
         return reward.tanh() if self.tanh_output else reward

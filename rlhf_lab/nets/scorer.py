@@ -24,7 +24,7 @@ class Scorer(TextEnsemble):
 
     encoder_class = PairEncoder
     encoder: PairEncoder
-    idle_settings = ("hidden", "tanh_output", "additive")
+    idle_settings = ("hidden", "tanh_output", "sparse")
     batch_limit = 64
 
     def __init__(
@@ -35,7 +35,7 @@ class Scorer(TextEnsemble):
         hidden: Sequence[Count] = (),
         tanh_output: bool = False,
         normalise: bool = True,
-        additive: bool = False,
+        sparse: bool = False,
     ) -> None:
         super().__init__(spec, encoder, members, normalise=normalise)
         if isinstance(self.normaliser, Normaliser):

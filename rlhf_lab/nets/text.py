@@ -21,7 +21,7 @@ from rlhf_lab.text.encoder import EncoderChoice, TextEncoder
 class TextEnsemble(Ensemble):
     batch_limit = 256
     encoder_class = TextEncoder
-    idle_settings: tuple[str, ...] = ("additive",)
+    idle_settings: tuple[str, ...] = ("sparse",)
 
     def __init__(
         self,
@@ -31,7 +31,7 @@ class TextEnsemble(Ensemble):
         hidden: Sequence[Count] = (),
         tanh_output: bool = False,
         normalise: bool = True,
-        additive: bool = False,
+        sparse: bool = False,
     ) -> None:
         super().__init__()
         self.spec, self.members, self.tanh_output = spec, members, tanh_output

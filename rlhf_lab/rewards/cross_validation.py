@@ -29,7 +29,7 @@ class CrossValidation(Trainer):
 
     def plan(self, rounds: int) -> None:
         super().plan(rounds)
-        self.decays = [share * self.optimiser.weight_decay for share in SHARES]
+        self.most = self.optimiser.weight_decay, self.optimiser.l2
         if self.net.members < 2:
             raise LabError(
                 "Each member holds out a fold, so reward_model.net.members must be 2 or more."
@@ -41,12 +41,12 @@ class CrossValidation(Trainer):
         fold, start = folds(labels.items, self.net.members), self.updates
         verdict = self._judge(labels, self._held_out(labels, fold))
         trained, tried = [], []
-        for decay, state in zip(
-            self.decays, self.candidates or [self._state()] * len(SHARES), strict=True
-        ):
+        states = self.candidates or [self._state()] * len(SHARES)
+        for share, state in zip(SHARES, states, strict=True):
             self._load(state)
-            self.optimiser.weight_decay, self.updates = decay, start
-            metrics = self._train(labels, verdict, fold) | {"reward/weight_decay": decay}
+            self.optimiser.weight_decay, self.optimiser.l2 = (share * most for most in self.most)
+            self.updates = start
+            metrics = self._train(labels, verdict, fold) | {"reward/regularisation": share}
             trained.append(self._state())
             tried.append((metrics, self._held_out(labels, fold)))
         self.candidates, best = trained, 0

@@ -109,6 +109,7 @@ class LearnedReward(RewardModel):
         for lesson in lessons:
             if not self.trainer.updates:
                 self.net.calibrate_on_items(lesson.items)
+            self.net.recalibrate(lesson.items)
             latest[id(lesson)] = self.trainer.fit(lesson)
         for fitted in latest.values():
             metrics |= fitted | {name: metrics.get(name, 0) + fitted[name] for name in VERDICTS}
