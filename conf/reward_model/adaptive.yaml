@@ -1,4 +1,4 @@
-# Estimates the noise, for each annotator, and chooses its own weight decay. It has no noise setting.
+# Estimates the noise, for each annotator, and chooses its own regularisation. It has no noise setting.
 defaults:
   - bradley_terry
   - _self_
@@ -12,7 +12,7 @@ denoiser:
 trainer:
   _target_: rlhf_lab.rewards.cross_validation.CrossValidation
 weight_decay: 0.0
-l2: 0.2  # the most: it also tries a quarter and a sixteenth of this and of weight_decay
+penalty: 0.1  # for 1,000 labels. It also tries a quarter and a sixteenth of this and of weight_decay
 batch_size: 64
 max_passes: 40
 max_updates: 40

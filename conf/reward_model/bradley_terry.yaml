@@ -6,7 +6,7 @@ net:
   hidden: [32, 32]  # layer widths
   tanh_output: false  # bound each reward to (-1, 1), as the papers do
   normalise: true  # standardise vector inputs by their statistics before the first labels
-  sparse: false  # for vectors: add a linear reward in each input and in its distance from its mean
+  sparse: false  # for vectors: favour simple functions of few inputs; it works best with a penalty
 denoiser:
   _target_: rlhf_lab.labels.denoiser.Denoiser
 trainer:
@@ -15,7 +15,7 @@ trainer:
 lr: 3e-3  # the learning rate
 lr_warmup: false  # raise it from 0 over the first updates
 weight_decay: 8.0  # AdamW's
-l2: 0.0  # the weight of half the squared weights in the loss
+penalty: 0.0  # in the loss, on half the squared weights and, if sparse, on each input in use
 batch_size: 128  # pairs in an update, for each member
 max_passes: 30  # over all labels, in a round
 min_passes: 1  # before a round may stop early

@@ -71,6 +71,16 @@ class Ensemble(RewardNet):
     def recalibrate(self, items: Segments) -> None:
         """Shown the items of all labels, before each round of fitting."""
 
+    def complexity(self) -> Tensor:
+        """Half the squared weights, but for those of a pretrained encoder.
+
+        As a penalty, and unlike Adam's weight decay, it shrinks most what the labels say least of.
+        """
+        own = [
+            p.flatten() for p in self.parameters() if p.requires_grad and not hasattr(p, "own_lr")
+        ]
+        return torch.cat(own).square().sum() / 2
+
     def logits(self, items: Segments) -> Tensor:
         """Each member's scores, [E, B, P, K], for items of its own: of a pair, its two returns."""
         reward = self.rewards(items.observations().flatten(1, 3), items.action.flatten(1, 3))
@@ -145,6 +155,9 @@ class RewardEnsemble(Ensemble):
         if self.sparse and isinstance(self.normaliser, Normaliser):
             self.normaliser.count.zero_()
             self._observe(items.obs[items.mask], items.action[items.mask])
+
+    def complexity(self) -> Tensor:
+        return super().complexity() + (self.mlp.lasso() if isinstance(self.mlp, SparseMlp) else 0)
 
     def _observe(self, obs: Tensor, action: Tensor) -> None:
         if isinstance(self.normaliser, Normaliser):

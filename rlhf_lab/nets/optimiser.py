@@ -14,9 +14,8 @@ class Optimiser:
     `torch.optim` runs the same kernel, but imports the compiler first, which takes seconds, and
     spends longer around each step than a small network's step takes.
 
-    A parameter with an attribute `own_lr`, such as a pretrained encoder's, has that rate and is not
-    regularised. `l2` adds l2·‖w‖²/2 to the loss. Unlike weight decay, that shrinks a weight the more,
-    the less the data says about it.
+    A parameter with an attribute `own_lr`, such as a pretrained encoder's, has that rate and no
+    weight decay.
     """
 
     def __init__(
@@ -25,10 +24,9 @@ class Optimiser:
         lr: float,
         weight_decay: float = 0.0,
         eps: float = 1e-8,
-        l2: float = 0.0,
     ) -> None:
         self.parameters: list[Tensor] = [p for p in parameters if p.requires_grad]
-        self.lr, self.weight_decay, self.eps, self.l2 = lr, weight_decay, eps, l2
+        self.lr, self.weight_decay, self.eps = lr, weight_decay, eps
         self.full_lr = lr  # `lr` may follow a schedule
         self.groups: dict[float | None, list[int]] = {}
         for row, parameter in enumerate(self.parameters):
@@ -54,13 +52,9 @@ class Optimiser:
                 divisor = (norm / max_grad_norm).clamp(min=1)
             self.steps += 1
             for own_lr, rows in self.groups.items():
-                weights = [self.parameters[row] for row in rows]
-                slopes = [grads[row].contiguous() for row in rows]  # the kernel ignores strides
-                if self.l2 and own_lr is None:
-                    slopes = list(torch._foreach_add(slopes, weights, alpha=self.l2))
                 torch._fused_adamw_(
-                    weights,
-                    slopes,
+                    [self.parameters[row] for row in rows],
+                    [grads[row].contiguous() for row in rows],  # the kernel ignores strides
                     [self.mean[row] for row in rows],
                     [self.square[row] for row in rows],
                     [],

@@ -1,4 +1,4 @@
-"""A reward network that, under strong weight decay, falls back on a simple function of few inputs."""
+"""A reward network that, under a strong penalty, falls back on a simple function of few inputs."""
 
 from collections.abc import Sequence
 
@@ -8,15 +8,14 @@ from torch import Tensor, nn
 from rlhf_lab.nets.layers import stacked_mlp
 
 SIZE_MEAN, SIZE_STD = 0.8, 0.6  # of the absolute value of a standard normal
-SHARPNESS = (
-    20.0  # regularisation keeps parameters small, so the gates need a steep function of theirs
-)
+SHARPNESS = 20.0  # a penalty keeps parameters small, so a gate must be steep in its own
+LASSO = 0.1  # beside half the squared weights
 
 
 class SparseMlp(nn.Module):
     """An MLP beside a linear path, on standardised inputs and their absolute values.
 
-    Decay fades the deep path first. The inputs' gates have a fixed mean square, so that opening
+    A penalty fades the deep path first. The inputs' gates have a fixed mean square, so that opening
     those of the inputs that matter closes the rest.
     """
 
@@ -35,3 +34,8 @@ class SparseMlp(nn.Module):
         for layer in rest:
             values = layer(values)
         return torch.baddbmm(values, features, gates.mT * self.direct)
+
+    def lasso(self) -> Tensor:
+        """The group lasso of Yuan and Lin (2006), over all the weights that leave each feature."""
+        leaving = torch.cat([self.direct, self.deep[0].weight], -1)  # type: ignore[list-item]
+        return LASSO * (leaving.square().sum(-1) + 1e-8).sqrt().sum()

@@ -1,4 +1,4 @@
-"""A trainer that chooses its own weight decay, from the labels alone."""
+"""A trainer that chooses its own regularisation, from the labels alone."""
 
 import math
 from collections.abc import Sequence
@@ -12,14 +12,15 @@ from rlhf_lab.labels.adaptive import estimate
 from rlhf_lab.labels.denoiser import Verdict
 from rlhf_lab.rewards.trainer import Trainer, count_verdicts
 
-SHARES = 1, 1 / 4, 1 / 16  # of `weight_decay`, for each candidate
-PATIENCE = 1.0  # the nats by which a candidate must beat one with more decay
+SHARES = 1, 1 / 4, 1 / 16  # of `penalty` and `weight_decay`, for each candidate
+PENALTY_LABELS = 1000  # `penalty` is for this many. Like a prior, it counts for less among more
+PATIENCE = 1.0  # the nats by which a candidate must beat the next simpler one
 
 
 class CrossValidation(Trainer):
     """Each member is kept from one fold of the labels, so that its view of those is honest.
 
-    A copy of the ensemble is trained at each weight decay, all through the run. After a round, the
+    A copy of the ensemble is trained at each strength, all through the run. After a round, the
     network holds the copy that explains the held-out labels best.
     """
 
@@ -29,7 +30,7 @@ class CrossValidation(Trainer):
 
     def plan(self, rounds: int) -> None:
         super().plan(rounds)
-        self.most = self.optimiser.weight_decay, self.optimiser.l2
+        self.most_decay, self.most_penalty = self.optimiser.weight_decay, self.penalty
         if self.net.members < 2:
             raise LabError(
                 "Each member holds out a fold, so reward_model.net.members must be 2 or more."
@@ -44,7 +45,8 @@ class CrossValidation(Trainer):
         states = self.candidates or [self._state()] * len(SHARES)
         for share, state in zip(SHARES, states, strict=True):
             self._load(state)
-            self.optimiser.weight_decay, self.optimiser.l2 = (share * most for most in self.most)
+            self.optimiser.weight_decay = share * self.most_decay
+            self.penalty = share * self.most_penalty * PENALTY_LABELS / len(labels)
             self.updates = start
             metrics = self._train(labels, verdict, fold) | {"reward/regularisation": share}
             trained.append(self._state())

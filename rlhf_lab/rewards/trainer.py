@@ -42,7 +42,7 @@ class Trainer(Part):
         stop_accuracy: Probability = 1.0,
         label_margin: Annotated[float, Ge(0), Lt(0.5)] = 0.0,
         max_grad_norm: Positive | None = None,
-        l2: NonNegative = 0.0,
+        penalty: NonNegative = 0.0,
     ) -> None:
         if min_passes > max_passes:
             raise LabError(f"min_passes ({min_passes}) cannot be above max_passes ({max_passes}).")
@@ -54,7 +54,8 @@ class Trainer(Part):
         self.max_passes, self.min_passes = max_passes, min_passes
         self.max_updates, self.stop_accuracy = max_updates, stop_accuracy
         self.label_margin, self.max_grad_norm = label_margin, max_grad_norm
-        self.optimiser = Optimiser(net.parameters(), lr, weight_decay, l2=l2)
+        self.optimiser = Optimiser(net.parameters(), lr, weight_decay)
+        self.penalty = penalty
         self.updates = self.warmup_updates = 0
 
     def plan(self, rounds: int) -> None:
@@ -122,6 +123,8 @@ class Trainer(Part):
         warmth = self.updates / self.warmup_updates if self.updates < self.warmup_updates else 1
         self.optimiser.lr = self.lr * warmth
         loss = (losses.sum((1, 2)) / used.sum((1, 2))).sum() + self.augmentation.extra_loss()
+        if self.penalty:
+            loss = loss + self.penalty * self.net.complexity()
         self.optimiser.minimise(loss, self.max_grad_norm)
         self.updates += 1
 

@@ -1,0 +1,21 @@
+# @package _global_
+# DeepMind Control's swing-up in seconds. An action lasts 8 steps, as in PlaNet (Hafner et al., 2019),
+# and earns the last one's reward, so a return is an eighth of the usual figure.
+defaults:
+  - override /env: dmc
+
+steps: 72000
+env:
+  id: cartpole-swingup
+  segment_steps: 10
+  episode_steps: 125
+  kwargs: {frame_skip: 8}
+algo:
+  policy: {std: 0.7, final_std: 0.3}
+  copies: 16
+  rollout: 30
+  buffer_iterations: 8
+  gamma: 0.96
+  lam: 0.9
+labels: {budget: 2000}
+eval: {episodes: 10}
