@@ -1,0 +1,1 @@
+"""Which reward model holds up under which noise: the figures in docs/adaptive.md."""

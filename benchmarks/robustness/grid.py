@@ -1,0 +1,89 @@
+"""What is compared: tasks, noise, methods, and the settings that each rival is tuned over."""
+
+from dataclasses import dataclass, replace
+
+from rlhf_lab.core.records import Labels
+from rlhf_lab.labels.noise import Informed, Truth, prefer_higher
+
+TASKS = {
+    "pendulum": "env=pendulum labels.budget=1000",
+    "reacher": "env=reacher labels.budget=2000",
+    "cartpole-swingup": "experiment=cartpole_swingup",
+}
+# Nothing is tuned on this one. The rivals take their settings for Reacher, the task most like it.
+CHECKS = {"halfcheetah": "env=halfcheetah labels.budget=2000 eval.episodes=10"}
+
+NOISES = {f"{rate:g}": f"noise_model.rate={rate}" for rate in (0, 0.2, 0.3, 0.4)}
+NOISES |= {name: f"noise_model={name}" for name in ("crowd", "systematic")}
+SEEDS = {noise: range(1, 11 if noise in ("0.3", "0.4") else 6) for noise in NOISES}
+CONTROL_SEEDS = range(1, 6)
+CHECK_NOISES = "0", "0.3"
+
+SPARSE = "net.sparse=true net.hidden=[16,16] weight_decay=0"  # the network that adaptive has
+CANDIDATES = {
+    "pebble": [
+        "max_passes=50",
+        "max_passes=10",
+        "max_passes=3 explore=false",
+        f"{SPARSE} max_passes=3 explore=false",
+    ],
+    "rime": [
+        "threshold_alpha=0.5",
+        "threshold_alpha=1.5",
+        "threshold_alpha=1.5 warm_start=true",
+        "threshold_alpha=0.5 weight_decay=3 warm_start=true",
+        "threshold_alpha=1.5 weight_decay=3",
+        "threshold_alpha=3 weight_decay=8",
+        f"{SPARSE} penalty=0.025 threshold_alpha=0.5",
+        f"{SPARSE} penalty=0.1 threshold_alpha=1.5",
+    ],
+    "bradley_terry": [
+        "weight_decay=8 max_updates=30",
+        "weight_decay=16 max_updates=60",
+        "weight_decay=3 max_updates=30",
+        "weight_decay=3 max_updates=100",
+        "weight_decay=1 max_updates=100",
+        f"{SPARSE} penalty=0.025 max_updates=60",
+        f"{SPARSE} penalty=0.1 max_updates=60",
+        f"{SPARSE} penalty=0.4 max_updates=60",
+    ],
+}
+METHODS = *CANDIDATES, "adaptive"
+# Every candidate meets the first trials, and the best few meet the rest too. Each is (noise, seed).
+HEATS = ("0.3", 100), ("0.4", 101)
+FINALS = ("0.2", 102), ("0.3", 103), ("0.4", 104)
+FINALISTS = 3
+
+FLOORS = "random", "zero"  # actions; the better of them scores 0
+CONTROLS = {
+    **dict.fromkeys(FLOORS, "reward_model=env"),
+    "true": "reward_model=env",
+    "constant": "reward_model=constant",
+    "oracle": f"reward_model=adaptive +noise_model.oracle._target_={__name__}.DropWrong",
+}
+
+
+class DropWrong(Informed):
+    """The oracle. Were it to reverse the wrong labels instead, it would simply have clean ones."""
+
+    def __call__(self, labels: Labels, truth: Truth) -> Labels:
+        right = (labels.target * prefer_higher(truth.returns)).sum(-1) > 0
+        return replace(labels, mask=labels.mask & right)
+
+
+@dataclass(frozen=True)
+class Job:
+    task: str
+    method: str
+    settings: str  # of the reward model
+    noise: str
+    seed: int
+
+    def overrides(self) -> list[str]:
+        words = [
+            (TASKS | CHECKS)[self.task],
+            NOISES[self.noise],
+            CONTROLS.get(self.method, f"reward_model={self.method}"),
+            *(f"reward_model.{setting}" for setting in self.settings.split()),
+        ]
+        return [*" ".join(words).split(), f"seed={self.seed}"]
