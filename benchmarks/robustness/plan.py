@@ -33,7 +33,7 @@ def _ranked(
 
 
 def reported(tuned: Tuned) -> Iterator[Job]:
-    """Seed by seed, so that a benchmark that is stopped early is short of seeds and not of cells."""
+    """Seed by seed, so that a benchmark that stops early is short of seeds and not of cells."""
     yield from sorted(_main(tuned), key=lambda job: job.seed)
     for task, seed in product(grid.CHECKS, grid.CONTROL_SEEDS):
         yield from (Job(task, control, "", "0", seed) for control in ("true", *grid.FLOORS))

@@ -4,10 +4,10 @@ import csv
 import logging
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, astuple, fields
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -70,15 +70,15 @@ class Record:
         self.path, self.device = path, device
         self.rows: dict[Job, Row] = {}
         for row in csv.DictReader(path.read_text().splitlines() if path.exists() else []):
-            names = [row.pop(key) for key in ("task", "method", "settings", "noise")]
-            job = Job(*names, seed=int(row.pop("seed")))  # type: ignore[misc]
+            task, method, settings, noise, seed = (row.pop(field.name) for field in fields(Job))
+            job = Job(task, method, settings, noise, int(seed))
             self.rows[job] = {name: float(value) for name, value in row.items() if value}
 
-    def complete(self, jobs: Iterable[Job]) -> None:
+    def complete(self, jobs: Iterable[Job], measure: Callable[[Job, str], Row] = run) -> None:
         missing = [job for job in dict.fromkeys(jobs) if job not in self.rows]
         pool = ProcessPoolExecutor(os.cpu_count(), get_context("spawn"))
         try:
-            pending = {pool.submit(run, job, self.device): job for job in missing}
+            pending = {pool.submit(measure, job, self.device): job for job in missing}
             for count, done in enumerate(as_completed(pending), 1):
                 job = pending[done]
                 self.rows[job] = done.result()
@@ -88,6 +88,6 @@ class Record:
             pool.shutdown(cancel_futures=True)
 
     def _write(self) -> None:
-        columns = dict.fromkeys([*MEASURES, "worst_annotator", "worst_rate", "seconds"], "")
-        rows = [asdict(job) | columns | row for job, row in self.rows.items()]
-        write_csv(self.path, sorted(rows, key=lambda row: [*row.values()][:5]))
+        columns = dict.fromkeys(sorted({name for row in self.rows.values() for name in row}), "")
+        jobs = sorted(self.rows, key=astuple)
+        write_csv(self.path, [asdict(job) | columns | self.rows[job] for job in jobs])

@@ -17,7 +17,7 @@ from rlhf_lab.auditing.comparisons import Comparisons
 from rlhf_lab.auditing.features import text_features, trajectory_features
 from rlhf_lab.auditing.findings import Findings
 from rlhf_lab.auditing.judgement import Progress, judge
-from rlhf_lab.auditing.models import STAGES, held_out_margins
+from rlhf_lab.auditing.models import ROUNDS, held_out_margins
 from rlhf_lab.auditing.report import File, audit_page
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.files import write_bytes, write_csv, write_text
@@ -66,7 +66,7 @@ def audit(
             features = text_features(read, compared, embedder.to(rng.device), advance)
     else:
         features = trajectory_features(read, compared)
-    with threads(1), _progress("Fitting reward models", STAGES) as advance:
+    with threads(1), _progress("Fitting the reward model", ROUNDS) as advance:
         margin = held_out_margins(features, compared.ballots, rng, advance)
     judged = judge(compared.ballots, margin, features, progress)
     found = Findings(read, compared, features, judged)

@@ -1,11 +1,13 @@
 """A reward network that, under a strong penalty, falls back on a simple function of few inputs."""
 
 from collections.abc import Sequence
+from itertools import islice
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
-from rlhf_lab.nets.layers import stacked_mlp
+from rlhf_lab.nets.layers import StackedLinear, stacked_mlp
 
 SIZE_MEAN, SIZE_STD = 0.8, 0.6  # of the absolute value of a standard normal
 SHARPNESS = 20.0  # a penalty keeps parameters small, so a gate must be steep in its own
@@ -25,17 +27,20 @@ class SparseMlp(nn.Module):
         self.direct = nn.Parameter(torch.zeros(members, 2 * inputs, 1))
         self.deep = stacked_mlp(members, 2 * inputs, hidden, "leaky_relu")
 
+    @property
+    def first(self) -> StackedLinear:
+        return cast(StackedLinear, self.deep[0])
+
     def forward(self, inputs: Tensor) -> Tensor:
         features = torch.cat([inputs, (inputs.abs() - SIZE_MEAN) / SIZE_STD], -1)
         gates = ((SHARPNESS * self.attention).log_softmax(-1) / 2).exp() * features.shape[-1] ** 0.5
         # Gating the weights is the same as gating the features, and far less work.
-        first, *rest = self.deep
-        values = torch.baddbmm(first.bias, features, gates.mT * first.weight)
-        for layer in rest:
+        values = torch.baddbmm(self.first.bias, features, gates.mT * self.first.weight)
+        for layer in islice(self.deep, 1, None):
             values = layer(values)
         return torch.baddbmm(values, features, gates.mT * self.direct)
 
     def lasso(self) -> Tensor:
         """The group lasso of Yuan and Lin (2006), over all the weights that leave each feature."""
-        leaving = torch.cat([self.direct, self.deep[0].weight], -1)  # type: ignore[list-item]
+        leaving = torch.cat([self.direct, self.first.weight], -1)
         return LASSO * (leaving.square().sum(-1) + 1e-8).sqrt().sum()

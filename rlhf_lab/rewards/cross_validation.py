@@ -9,11 +9,13 @@ from torch import Tensor
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.records import Labels, Metrics, Segments
 from rlhf_lab.labels.adaptive import estimate
-from rlhf_lab.labels.denoiser import Verdict
+from rlhf_lab.labels.denoiser import Verdict, accept
 from rlhf_lab.rewards.trainer import Trainer, count_verdicts
 
 SHARES = 1, 1 / 4, 1 / 16  # of `penalty` and `weight_decay`, for each candidate
 PENALTY_LABELS = 1000  # `penalty` is for this many. Like a prior, it counts for less among more
+PIECE = 32  # items to sum at a time, since a sum first widens each byte to eight
+NEARLY_RANDOM = 0.8  # of the error rate of guessing
 PATIENCE = 1.0  # the nats by which a candidate must beat the next simpler one
 
 
@@ -40,7 +42,7 @@ class CrossValidation(Trainer):
         self.denoiser.prepare()
         self.any_vetted = bool(labels.vetted.any())
         fold, start = folds(labels.items, self.net.members), self.updates
-        verdict = self._judge(labels, self._held_out(labels, fold))
+        verdict = self._judge(labels, self.held_out(labels.items, fold))
         trained, tried = [], []
         states = self.candidates or [self._state()] * len(SHARES)
         for share, state in zip(SHARES, states, strict=True):
@@ -48,9 +50,10 @@ class CrossValidation(Trainer):
             self.optimiser.weight_decay = share * self.most_decay
             self.penalty = share * self.most_penalty * PENALTY_LABELS / len(labels)
             self.updates = start
-            metrics = self._train(labels, verdict, fold) | {"reward/regularisation": share}
+            lesson = accept(labels) if share == SHARES[-1] and self._at_a_loss(labels) else verdict
+            metrics = self._train(labels, lesson, fold) | {"reward/regularisation": share}
             trained.append(self._state())
-            tried.append((metrics, self._held_out(labels, fold)))
+            tried.append((metrics, self.held_out(labels.items, fold)))
         self.candidates, best = trained, 0
         if labels.decided.any():
             evidence = [float(estimate(logp, labels).evidence) for _, logp in tried]
@@ -60,16 +63,24 @@ class CrossValidation(Trainer):
         metrics |= count_verdicts(labels, self._judge(labels, logp))
         return metrics | self.denoiser.metrics() | self.augmentation.metrics()
 
-    def _held_out(self, labels: Labels, fold: Tensor) -> Tensor:
-        """[B, P, K], each from the member that never saw that item."""
+    def held_out(self, items: Segments, fold: Tensor) -> Tensor:
+        """Log-probabilities, [B, P, K], each from the member that never saw that item."""
         order = fold.argsort(stable=True)
         own = order.split(torch.bincount(fold, minlength=self.net.members).tolist())
         rows = _filled(own, max(map(len, own)), order)
-        size = max(1, self.net.batch_limit // labels.items.mask.shape[1:].numel())
+        size = max(1, self.net.batch_limit // items.mask.shape[1:].numel())
         with torch.no_grad():
-            logits = torch.cat([self.net.logits(labels.items[r]) for r in rows.split(size, 1)], 1)
+            logits = torch.cat([self.net.logits(items[r]) for r in rows.split(size, 1)], 1)
         found = torch.cat([logits[member, : len(mine)] for member, mine in enumerate(own)])
         return found[order.argsort()].log_softmax(-1)
+
+    def _at_a_loss(self, labels: Labels) -> bool:
+        """Labels look random to a model that has yet to learn, and random labels teach nothing.
+
+        To break that circle, the least regularised candidate then believes them all.
+        """
+        guessing = 1 - 1 / labels.target.shape[-1]
+        return (self.denoiser.noise_rate or 0) > NEARLY_RANDOM * guessing
 
     def _train(self, labels: Labels, verdict: Verdict, fold: Tensor) -> Metrics:
         used = verdict.weight.any(-1).nonzero()[:, 0]
@@ -99,7 +110,8 @@ def folds(items: Segments, count: int) -> Tensor:
     """By content, so that an item keeps its fold, and shares it with its repeats and its mirror."""
     total = torch.zeros(len(items), dtype=torch.long, device=items.obs.device)
     for values in items.obs, items.action:
-        total += values.flatten(1).contiguous().view(torch.uint8).sum(1)
+        pieces = values.flatten(1).contiguous().view(torch.uint8).split(PIECE)
+        total += torch.cat([piece.sum(1) for piece in pieces])
     return total * 2654435761 // 2**16 % count
 
 

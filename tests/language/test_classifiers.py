@@ -48,6 +48,14 @@ def test_rime_finds_planted_errors(tiny, tmp_path, env):
     assert read_rows(tmp_path)[-1]["denoiser/dropped"] > 10
 
 
+@pytest.mark.parametrize("env", ["topics", "ner"])
+def test_adaptive_estimates_the_rate_of_planted_errors(tiny, tmp_path, env):
+    noise = "noise_model=flip", "noise_model.rate=0.3", "labels.subsample=all"
+    result = train(tmp_path, *tiny.task(env), *LEARN, "reward_model=adaptive", *noise)
+    assert result.noise_rate_estimated == pytest.approx(result.noise_rate_true, abs=0.05)
+    assert result.score > 0.9
+
+
 def test_a_planted_matrix_is_recovered(tiny):
     planted = [[1, 0, 0], [0.5, 0.5, 0], [0, 1, 0]]
     settings = "noise_model=matrix", f"noise_model.matrix={planted}", "reward_model=confusion"

@@ -13,6 +13,7 @@ from tests.run.test_resume import assert_same_run, crash_at, resume
 FAMILIES = [
     ["topics", "reward_model=confusion", "encoder.fine_tune=true"],
     ["ner", "noise_model=crowd"],
+    ["ner", "noise_model=crowd", "reward_model=adaptive"],
     ["text_preferences", "noise_model=flip", "encoder.fine_tune=true", "labels.budget=60"],
     ["prompting", "algo=awr"],
     ["dialogue", "algo=decoupled_vhrl", "noise_model=length_bias", "algo.rollout=2"],

@@ -16,6 +16,7 @@ PROMPTS, RESPONSES = ["rice soup", "goal"], ["a good team", "the very bad old ro
     "settings",
     [
         "reward_model=rime",
+        "reward_model=adaptive noise_model=flip",
         "reward_model=bradley_terry encoder.fine_tune=true encoder.lr=3e-3 steps=2",
         "reward_model=confusion noise_model=flip env.clean=100 reward_model.net.members=2",
         "reward_model=bradley_terry encoder.name={causal}",

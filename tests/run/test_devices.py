@@ -10,6 +10,7 @@ FAMILIES = [
     [*toy("Survive"), "algo=ppo", "reward_model=surf", "reward_model.max_passes=1"],
     [*toy(), "algo=sac", "reward_model.warm_start=true", "reward_model.warm_start_updates=2"],
     [*toy(), "algo=sac", "reward_model=rune", "noise_model=[stochastic,skip,equal]"],
+    [*toy(), "reward_model=adaptive", "noise_model=crowd", "reward_model.max_updates=2"],
     [*toy("Lamp"), "algo=ppo", "steps=28", "labels.budget=2", "reward_model.max_updates=1"],
 ]
 

@@ -53,6 +53,7 @@ def unbroken(tmp_path_factory):
         "algo=sac reward_model.warm_start=true reward_model.explore_steps=120"
         " reward_model.warm_start_updates=10",
         "env=reacher algo=ppo reward_model=env",
+        "reward_model=adaptive noise_model=crowd reward_model.max_updates=3",
     ],
 )
 def test_a_resumed_run_equals_an_unbroken_one(overrides, tmp_path, capsys):

@@ -1,2 +1,5 @@
 # @package _global_
-defaults: [atari/bradley_terry]
+defaults: [/tuned/reward_model/atari/bradley_terry, _self_]
+reward_model:
+  weight_decay: 1.6
+  penalty: 0.0
