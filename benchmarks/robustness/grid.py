@@ -18,6 +18,7 @@ NOISES |= {name: f"noise_model={name}" for name in ("crowd", "systematic")}
 SEEDS = {noise: range(1, 11 if noise in ("0.3", "0.4") else 6) for noise in NOISES}
 CONTROL_SEEDS = range(1, 6)
 CHECK_NOISES = "0", "0.3"
+ORACLE_NOISES = "0.3", "0.4"
 
 SPARSE = "net.sparse=true net.hidden=[16,16] weight_decay=0"  # the network that adaptive has
 CANDIDATES = {

@@ -17,6 +17,7 @@ from robustness.scores import Scores
 OURS, RIVALS = "adaptive", [*grid.CANDIDATES]
 SHOWN = OURS, *RIVALS[::-1]
 FLIPS = "0", "0.2", "0.3", "0.4"
+PLACES = dict(zip(grid.NOISES, [0, 1.4, 2.1, 2.8, 4.0, 5.1], strict=True))  # along the figure
 CELLS = [*product(grid.TASKS, grid.NOISES), *product(grid.CHECKS, grid.CHECK_NOISES)]
 ADVERSARY = 7  # in noise_model=crowd
 
@@ -46,7 +47,7 @@ def _table(scores: Scores) -> Iterator[str]:
     for task, noise in [*CELLS, *product([""], grid.NOISES)]:
         tasks = [task] if task else []
         cells = [_ranged(scores.middle(method, noise, *tasks)) for method in SHOWN]
-        told = noise != "0" and task not in grid.CHECKS
+        told = noise in grid.ORACLE_NOISES and task not in grid.CHECKS
         cells.append(f"{scores.middle('oracle', noise, *tasks).value:.2f}" if told else "")
         yield f"| {task or 'pooled'} | {noise} | {' | '.join(cells)} |"
 
@@ -102,23 +103,20 @@ def _ranged(estimate: Estimate, digits: int = 2) -> str:
 
 def _figure(scores: Scores) -> bytes:
     figure, panels = new_grid(len(grid.TASKS), len(grid.TASKS), (3.7, 3.3), dpi=150)
-    places = np.array([0, 1.4, 2.1, 2.8, 4.0, 5.1])
     for axes, task in zip(panels, grid.TASKS, strict=True):
         for at, (method, style) in enumerate(zip([*SHOWN, "oracle"], STYLES, strict=False)):
-            # With no wrong labels to drop, the oracle is the adaptive reward itself.
-            cells = [
-                scores.middle(OURS if (method, noise) == ("oracle", "0") else method, noise, task)
-                for noise in grid.NOISES
-            ]
-            x, y = places + 0.09 * (at - 2), [cell.value for cell in cells]
-            axes.plot(x[: len(FLIPS)], y[: len(FLIPS)], label=method, zorder=9 - at, **style)
-            (apart,) = axes.plot(x[len(FLIPS) :], y[len(FLIPS) :], zorder=9 - at, **style)
+            noises = grid.ORACLE_NOISES if method == "oracle" else [*grid.NOISES]
+            cells = [scores.middle(method, noise, task) for noise in noises]
+            x = [PLACES[noise] + 0.09 * (at - 2) for noise in noises]
+            y, flips = [cell.value for cell in cells], len({*noises} & {*FLIPS})
+            axes.plot(x[:flips], y[:flips], label=method, zorder=9 - at, **style)
+            (apart,) = axes.plot(x[flips:], y[flips:], zorder=9 - at, **style)
             apart.set_linestyle("none")
             low, high = np.array([cell.interval for cell in cells]).T
             axes.vlines(x, low, high, style["color"], linewidth=1, alpha=0.6)
         for level in 0, 1:
             axes.axhline(level, color="0.8", linewidth=0.8, zorder=0)
-        axes.set_xticks(places, ["0", "20%", "30%", "40%", "crowd", "system-\natic"])
+        axes.set_xticks([*PLACES.values()], ["0", "20%", "30%", "40%", "crowd", "system-\natic"])
         axes.set(title=task, xlabel="labels flipped, or other noise")
     panels[0].set_ylabel("score (1: trained on the true reward)")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=5)

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor
 
 from rlhf_lab.core.records import Labels, Metrics
-from rlhf_lab.labels.denoiser import Verdict, accept, cross_entropy
-from rlhf_lab.labels.evidence import Evidence
+from rlhf_lab.labels.denoiser import Denoiser, Verdict, accept, cross_entropy
 
 RATES = 60  # on the grid
 SCALES = 1.0, 1.4, 2.0, 2.8, 4.0, 5.6, 8.0, 11.0, 16.0, 32.0  # for logits of unit size
@@ -20,7 +19,7 @@ class Estimate(NamedTuple):
     evidence: Tensor  # the labels' log-likelihood, averaged over all scales and rates
 
 
-class Adaptive(Evidence):
+class Adaptive(Denoiser):
     """A label is wrong at its annotator's rate, and then names any other choice alike.
 
     `review` needs predictions from networks that were not fitted to those labels.
@@ -40,11 +39,14 @@ class Adaptive(Evidence):
         return Verdict(target, believed.weight)
 
     def loss(self, logits: Tensor, verdict: Verdict) -> Tensor:
-        """A tie is as likely under every choice, so only the plain loss can learn from it."""
+        """-ln Σ_k p_k·L_k, where the target L is the label's likelihood under each choice.
+
+        A tie is as likely under every choice, so only the plain loss can learn from it.
+        """
         tied = verdict.target.amax(-1) == verdict.target.amin(-1)
-        plain = verdict.weight * cross_entropy(logits.log_softmax(-1), verdict.target)
-        soft = Verdict(verdict.target.clamp(min=1e-6), verdict.weight)
-        return torch.where(tied, plain, super().loss(logits, soft))
+        plain = cross_entropy(logits.log_softmax(-1), verdict.target)
+        mixed = -(logits.softmax(-1) * verdict.target.clamp(min=1e-6)).sum(-1).log()
+        return verdict.weight * torch.where(tied, plain, mixed)
 
     def metrics(self) -> Metrics:
         if self.rates is None or len(self.rates) == 1:
