@@ -23,18 +23,26 @@ ADVERSARY = 7  # in noise_model=crowd
 
 
 def write(simulated: Record, people: Record, figure: Path) -> str:
+    """A seed counts once all its runs are there, so that every method is judged on the same ones."""
     tuned = tune(simulated)
-    if missing := sum(job not in simulated.rows for job in reported(tuned)):
-        return f"{missing} runs are missing. Run the simulated stage first."
-    scores = Scores(simulated.rows)
+    jobs = [*reported(tuned)]
+    short = {(job.task in grid.CHECKS, job.seed) for job in jobs if job not in simulated.rows}
+    whole = [job for job in jobs if (job.task in grid.CHECKS, job.seed) not in short]
+    if len({job.seed for job in whole}) < 2:
+        return "An interval needs two seeds. Run the simulated stage first."
+    scores = Scores({job: simulated.rows[job] for job in whole})
     write_bytes(figure, _figure(scores))
     settings = (f"{task}, {method}: {chosen}" for (task, method), chosen in tuned.items())
     parts = settings, _scales(scores), _table(scores), _claims(scores), _real(Scores(people.rows))
-    return "\n\n".join(map("\n".join, parts))
+    return "\n\n".join([f"From {len(whole)} of {len(jobs)} runs.", *map("\n".join, parts)])
+
+
+def _cells(scores: Scores) -> list[tuple[str, str]]:
+    return [(task, noise) for task, noise in CELLS if task in scores.tasks]
 
 
 def _scales(scores: Scores) -> Iterator[str]:
-    for task in grid.TASKS | grid.CHECKS:
+    for task in scores.tasks:
         line = "{}: 0 is {:.4g} and 1 is {:.4g}".format(task, *scores.ends(task))
         if task in grid.TASKS:
             line += f"; the constant reward has {scores.middle('constant', '0', task).value:.2f}"
@@ -44,7 +52,7 @@ def _scales(scores: Scores) -> Iterator[str]:
 def _table(scores: Scores) -> Iterator[str]:
     yield f"| Task | Noise | {' | '.join(SHOWN)} | oracle |"
     yield "| --- " * (len(SHOWN) + 3) + "|"
-    for task, noise in [*CELLS, *product([""], grid.NOISES)]:
+    for task, noise in [*_cells(scores), *product([""], grid.NOISES)]:
         tasks = [task] if task else []
         cells = [_ranged(scores.middle(method, noise, *tasks)) for method in SHOWN]
         told = noise in grid.ORACLE_NOISES and task not in grid.CHECKS
@@ -62,7 +70,7 @@ def _claims(scores: Scores) -> Iterator[str]:
         yield f"Pendulum at 0.4, {method}: {(returns > -200).sum()} of {len(returns)} above -200"
     for rival, noise in product(RIVALS, grid.NOISES):
         yield f"Chance to beat {rival} at {noise}: {_ranged(scores.beats(OURS, rival, noise))}"
-    for (task, noise), rival in product(CELLS, RIVALS):
+    for (task, noise), rival in product(_cells(scores), RIVALS):
         lead = scores.lead(OURS, rival, noise, task)
         if lead.interval and lead.interval[1] < 0:
             yield f"Loses to {rival} on {task} at {noise}: {_ranged(lead, 3)}"
@@ -80,7 +88,7 @@ def _claims(scores: Scores) -> Iterator[str]:
     rates = np.concatenate([scores.raw(t, OURS, "crowd", "worst_rate") for t in grid.TASKS])
     found = ((named == ADVERSARY) & (rates > 0.5)).sum()
     yield f"Adversary found in {found} of {len(named)}, at {rates.min()} to {rates.max()}"
-    for task in grid.TASKS | grid.CHECKS:
+    for task in scores.tasks:
         seconds = (
             np.concatenate([scores.raw(task, method, noise, "seconds") for noise in grid.NOISES])
             for method in (OURS, "rime")

@@ -7,12 +7,11 @@ from robustness import grid
 from robustness.grid import Job
 from robustness.record import Row
 
-FIRST_TUNING_SEED = 100
-
 
 class Scores:
     def __init__(self, rows: dict[Job, Row]) -> None:
-        self.rows = {job: row for job, row in rows.items() if job.seed < FIRST_TUNING_SEED}
+        self.rows = rows
+        self.tasks = [t for t in grid.TASKS | grid.CHECKS if len(self.raw(t, "true", "0")) > 1]
 
     def raw(self, task: str, method: str, noise: str, measure: str = "score") -> np.ndarray:
         cell = task, method, noise
