@@ -23,7 +23,7 @@ ADVERSARY = 7  # in noise_model=crowd
 
 
 def write(simulated: Record, people: Record, figure: Path) -> str:
-    """A seed counts once all its runs are there, so that every method is judged on the same ones."""
+    """A seed counts once all its runs are there, so that all methods are judged on the same."""
     tuned = tune(simulated)
     jobs = [*reported(tuned)]
     short = {(job.task in grid.CHECKS, job.seed) for job in jobs if job not in simulated.rows}

@@ -55,7 +55,8 @@ def write_video(path: Path, pictures: list[np.ndarray], frames_per_second: float
 def gif(pictures: list[np.ndarray], frames_per_second: float, rest_seconds: float = 0) -> bytes:
     """It loops, after resting on its last picture."""
     stride = int(np.ceil(frames_per_second / MAX_GIF_RATE))
-    first, *others = map(Image.fromarray, pictures[::stride])
+    octree = Image.Quantize.FASTOCTREE  # five times as fast as the default way to pick colours
+    first, *others = (Image.fromarray(p).quantize(method=octree) for p in pictures[::stride])
     each, buffer = 1000 * stride / frames_per_second, io.BytesIO()
     durations = [each] * len(others) + [each + 1000 * rest_seconds]
     first.save(buffer, "GIF", save_all=True, append_images=others, duration=durations, loop=0)
