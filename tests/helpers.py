@@ -1,13 +1,17 @@
 import csv
+import io
 import json
 import os
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import torch
+from PIL import Image
 
 import rlhf_lab
 from rlhf_lab.core.records import Labels, Segments, Steps
@@ -48,8 +52,15 @@ def quick(*overrides):
     return [f"{key}={value}" for key, value in chosen.items()]
 
 
-def train(folder, *overrides):
-    return rlhf_lab.train([*quick(*overrides), f"hydra.run.dir={folder}"])
+def train(folder, *overrides, drawn=False):
+    """Unless they are `drawn`, the curves are laid out but left blank: that halves a tiny run."""
+    with nullcontext() if drawn else patch("rlhf_lab.reports.curves.png", _blank):
+        return rlhf_lab.train([*quick(*overrides), f"hydra.run.dir={folder}"])
+
+
+def _blank(figure):
+    Image.new("1", (1, 1)).save(buffer := io.BytesIO(), "PNG")
+    return buffer.getvalue()
 
 
 def make_loop(overrides, device=CPU):

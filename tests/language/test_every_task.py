@@ -28,7 +28,7 @@ def test_a_broken_run_resumes_exactly_and_scores_the_same_again(
     tiny, tmp_path, monkeypatch, family
 ):
     settings = *tiny.task(family[0]), *family[1:]
-    whole = train(tmp_path / "whole", *settings)
+    whole = train(tmp_path / "whole", *settings, drawn=True)
     crash_at(whole.steps // 3, tmp_path / "broken", *settings)
     if family[0] == "dialogue":  # its pre-trained model is in the checkpoint
         monkeypatch.setenv("RLHF_LAB_CACHE", str(tmp_path / "empty"))

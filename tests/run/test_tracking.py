@@ -85,13 +85,12 @@ def test_training_goes_on_when_wandb_fails(tmp_path, monkeypatch, capsys):
     assert (read_result(tmp_path)["status"], len(read_rows(tmp_path))) == ("finished", 11)
 
 
-@pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="finds a child process in /proc")
+@pytest.mark.slow
 def test_a_sweep_outlives_the_death_of_wandbs_own_process(tmp_path):
     words = sweep_words(tmp_path, "seed=0,1", "steps=5600", "wandb.mode=offline")
     with subprocess.Popen([PROGRAM, *words], cwd=ROOT, stdout=subprocess.PIPE, text=True) as sweep:
         wait_for(lambda: (tmp_path / "0/metrics.jsonl").exists() and read_rows(tmp_path / "0"))
-        lists = Path(f"/proc/{sweep.pid}/task").glob("*/children")
-        (service,) = " ".join(path.read_text() for path in lists).split()
+        (service,) = subprocess.check_output(["pgrep", "-P", str(sweep.pid), "wandb"]).split()
         os.kill(int(service), signal.SIGKILL)
         output = sweep.communicate(timeout=120)[0]
     assert (sweep.returncode, output.count("Warning: W&B")) == (0, 1), output

@@ -19,7 +19,7 @@ weights_sha256"""
 
 
 def test_a_finished_run_leaves_a_whole_folder(tmp_path, capsys):
-    returned = train(tmp_path, *toy())
+    returned = train(tmp_path, *toy(), drawn=True)
     result, rows = read_result(tmp_path), read_rows(tmp_path)
     assert result == returned
     assert [key for key in KEYS.split() if result[key] is None] == ["error"]
