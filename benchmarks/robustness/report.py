@@ -126,6 +126,6 @@ def _figure(scores: Scores) -> bytes:
             axes.axhline(level, color="0.8", linewidth=0.8, zorder=0)
         axes.set_xticks([*PLACES.values()], ["0", "20%", "30%", "40%", "crowd", "system-\natic"])
         axes.set(title=task, xlabel="labels flipped, or other noise")
-    panels[0].set_ylabel("score (1: trained on the true reward)")
+    panels[0].set_ylabel("score (true reward: 1)")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
     return png(figure)
