@@ -1,6 +1,6 @@
 """Held-out scores on people's own labels, with every method at its defaults.
 
-It needs the language extra, and `delivery` and `argument_votes` in RLHF_LAB_DATA.
+It needs the benchmark extra, and `delivery` and `argument_votes` in RLHF_LAB_DATA.
 """
 
 import io
@@ -15,6 +15,8 @@ import numpy as np
 import pandas as pd
 
 import rlhf_lab
+from rlhf_lab.auditing.comparisons import Comparisons
+from rlhf_lab.data.trajectory_preferences import read_trajectory_preferences
 from robustness.grid import Job
 from robustness.record import Row
 
@@ -23,11 +25,10 @@ Train = Callable[..., Any]  # takes overrides, and returns the finished run
 
 def delivery(train: Train, folder: Path, seed: int) -> Row:
     """A fifth of the distinct pairs is held out, and scored by the true return and by people."""
-    arrays = dict(np.load(_data("delivery/preferences.npz")))
+    path = _data("delivery/preferences.npz")
+    arrays = dict(np.load(path))
     gap = pd.read_csv(_data("delivery/truth.csv")).return_b_minus_a.to_numpy()
-    sides = zip(*(arrays[f"{key}_{side}"] for side in "ab" for key in ("obs", "act")), strict=True)
-    names = [sorted([a.tobytes() + i.tobytes(), b.tobytes() + j.tobytes()]) for a, i, b, j in sides]
-    pair = pd.factorize(pd.Series(map(tuple, names)))[0]
+    pair = pd.factorize(Comparisons(read_trajectory_preferences(path)).pair)[0]  # in file order
     held = np.random.default_rng(0).permutation(pair.max() + 1)[pair] % 5 == seed % 5
     np.savez(folder / "pairs.npz", **{key: values[~held] for key, values in arrays.items()})
     shown = arrays["mask_a"] & ~held[:, None]
@@ -39,9 +40,8 @@ def delivery(train: Train, folder: Path, seed: int) -> Row:
 
     def returns(side: str) -> np.ndarray:
         obs, action, mask = (arrays[f"{key}_{side}"][held] for key in ("obs", "act", "mask"))
-        return (reward(obs.reshape(mask.size, -1), action.ravel()).reshape(mask.shape) * mask).sum(
-            1
-        )
+        each = reward(obs.reshape(mask.size, -1), action.ravel()).reshape(mask.shape)
+        return (each * mask).sum(1)
 
     margin, said = returns("b") - returns("a"), arrays["label"][held] - 0.5
     return {"score": _agreement(margin, gap[held]), "people": _agreement(margin, said)}

@@ -12,6 +12,7 @@ from rlhf_lab.auditing.rate import Fit
 
 RATES = (np.sin(np.linspace(0, np.pi / 2, 82)[1:-1]) ** 2).astype(np.float32)  # finest near 0 and 1
 WIDTHS = np.gradient(RATES) / np.gradient(RATES).sum()
+ROUNDS = 20
 OUTLIERS = 0.1  # before any vote is seen, the share of annotators who may have any rate at all
 PRIOR_ANNOTATORS = 5  # how many annotators that first belief is worth
 
@@ -19,7 +20,7 @@ PRIOR_ANNOTATORS = 5  # how many annotators that first belief is worth
 class Crowd:
     """Starts from the one rate that fits all votes, and with one annotator stays there."""
 
-    def __init__(self, ballots: Ballots, margin: np.ndarray, fit: Fit, rounds: int = 20) -> None:
+    def __init__(self, ballots: Ballots, margin: np.ndarray, fit: Fit) -> None:
         self.ballots = ballots
         self.model_odds = fit.scale * margin  # log-odds for each pair's second side
         self.prior_odds = _as_one_voter(self.model_odds, ballots.tally.sum(0))
@@ -30,7 +31,7 @@ class Crowd:
         by_annotator = sparse.csr_array(cast, (ballots.annotators, count))
         usual = np.exp(-RATES / np.clip(fit.rate, 0.02, 0.25)) * WIDTHS
         population = first_belief = (1 - OUTLIERS) * usual / usual.sum() + OUTLIERS * WIDTHS
-        for _ in range(rounds):
+        for _ in range(ROUNDS):
             others = (self.prior_odds + self.evidence())[ballots.pair] - self._weights()
             right = special.expit(ballots.sign * others).astype(np.float32)[:, None]
             likelihood = right + (1 - 2 * right) * RATES
