@@ -33,7 +33,7 @@ labels:
   every: null  # steps between rounds; null: spread the rounds over half of the run
   wait_steps: 1000  # before the first round, but no more than a tenth of the run
   schedule: constant  # constant, decay or increase
-  sampler: uniform  # uniform, disagreement, entropy, kcenter, kcenter_disagreement or kcenter_entropy
+  sampler: uniform  # or promising, disagreement, entropy, kcenter, kcenter_disagreement, kcenter_entropy
   candidates: 10  # pairs a sampler looks at for each one that it picks
   history: 1000000  # pairs are drawn from this many of the latest steps
 

@@ -18,7 +18,7 @@ NOISES |= {name: f"noise_model={name}" for name in ("crowd", "systematic")}
 SEEDS = {noise: range(1, 11 if noise in ("0.3", "0.4") else 6) for noise in NOISES}
 CONTROL_SEEDS = range(1, 6)
 CHECK_NOISES = "0", "0.3"
-ORACLE_NOISES = "0.3", "0.4"
+HEAVY_NOISES = "0.3", "0.4"  # the oracle and the borrower run at these
 
 SPARSE = "net.sparse=true net.hidden=[16,16] weight_decay=0"  # the network that adaptive has
 CANDIDATES = {
@@ -56,10 +56,12 @@ FINALS = ("0.2", 102), ("0.3", 103), ("0.4", 104)
 FINALISTS = 3
 
 FLOORS = "random", "zero"  # actions; the better of them scores 0
+BORROWER = "rime, promising"  # tuned RIME with adaptive's queries: how much is owed to those
 CONTROLS = {
     **dict.fromkeys(FLOORS, "reward_model=env"),
     "true": "reward_model=env",
     "constant": "reward_model=constant",
+    BORROWER: "reward_model=rime labels.sampler=promising",
     "oracle": f"reward_model=adaptive +noise_model.oracle._target_={__name__}.DropWrong",
 }
 

@@ -47,4 +47,6 @@ def _main(tuned: Tuned) -> Iterator[Job]:
         yield from (Job(task, method, settings, noise, seed) for seed in grid.SEEDS[noise])
     for task, seed in product(grid.TASKS, grid.CONTROL_SEEDS):
         yield from (Job(task, name, "", "0", seed) for name in ("true", "constant", *grid.FLOORS))
-        yield from (Job(task, "oracle", "", noise, seed) for noise in grid.ORACLE_NOISES)
+        for noise in grid.HEAVY_NOISES:
+            yield Job(task, "oracle", "", noise, seed)
+            yield Job(task, grid.BORROWER, tuned[task, "rime"], noise, seed)

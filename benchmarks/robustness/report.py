@@ -50,13 +50,14 @@ def _scales(scores: Scores) -> Iterator[str]:
 
 
 def _table(scores: Scores) -> Iterator[str]:
-    yield f"| Task | Noise | {' | '.join(SHOWN)} | oracle |"
-    yield "| --- " * (len(SHOWN) + 3) + "|"
+    yield f"| Task | Noise | {' | '.join(SHOWN)} | {grid.BORROWER} | oracle |"
+    yield "| --- " * (len(SHOWN) + 4) + "|"
     for task, noise in [*_cells(scores), *product([""], grid.NOISES)]:
         tasks = [task] if task else []
         cells = [_ranged(scores.middle(method, noise, *tasks)) for method in SHOWN]
-        told = noise in grid.ORACLE_NOISES and task not in grid.CHECKS
-        cells.append(f"{scores.middle('oracle', noise, *tasks).value:.2f}" if told else "")
+        ran = noise in grid.HEAVY_NOISES and task not in grid.CHECKS
+        for control in grid.BORROWER, "oracle":
+            cells.append(f"{scores.middle(control, noise, *tasks).value:.2f}" if ran else "")
         yield f"| {task or 'pooled'} | {noise} | {' | '.join(cells)} |"
 
 
@@ -68,7 +69,10 @@ def _claims(scores: Scores) -> Iterator[str]:
     for method in SHOWN:
         returns = scores.raw("pendulum", method, "0.4")
         yield f"Pendulum at 0.4, {method}: {(returns > -200).sum()} of {len(returns)} above -200"
-    for rival, noise in product(RIVALS, grid.NOISES):
+    for rival, noise in [
+        *product(RIVALS, grid.NOISES),
+        *product([grid.BORROWER], grid.HEAVY_NOISES),
+    ]:
         yield f"Chance to beat {rival} at {noise}: {_ranged(scores.beats(OURS, rival, noise))}"
     for (task, noise), rival in product(_cells(scores), RIVALS):
         lead = scores.lead(OURS, rival, noise, task)
@@ -113,7 +117,7 @@ def _figure(scores: Scores) -> bytes:
     figure, panels = new_grid(len(grid.TASKS), len(grid.TASKS), (3.7, 3.3), dpi=150)
     for axes, task in zip(panels, grid.TASKS, strict=True):
         for at, (method, style) in enumerate(zip([*SHOWN, "oracle"], STYLES, strict=False)):
-            noises = grid.ORACLE_NOISES if method == "oracle" else [*grid.NOISES]
+            noises = grid.HEAVY_NOISES if method == "oracle" else [*grid.NOISES]
             cells = [scores.middle(method, noise, task) for noise in noises]
             x = [PLACES[noise] + 0.09 * (at - 2) for noise in noises]
             y, flips = [cell.value for cell in cells], len({*noises} & {*FLIPS})

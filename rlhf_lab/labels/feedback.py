@@ -50,9 +50,11 @@ class Feedback(LabelSource):
             raise LabError("labels.budget needs a number, unless the labels come from a file.")
         self.budget = annotator.budget = budget
         self.rounds, self.every = rounds, every
+        self.idle_settings = ("candidates",) if sampler == "uniform" else ()
+        if sampler == "promising" and (spec.text or spec.pixels):  # it measures vectors
+            sampler, self.idle_settings = "uniform", ("sampler", "candidates")
         self.schedule, self.sampler, self.candidates = schedule, sampler, candidates
         self.wait_steps = wait_steps
-        self.idle_settings = ("candidates",) if sampler == "uniform" else ()
         if not annotator.takes_questions:
             self.idle_settings = ("every", "schedule", "sampler", "candidates")
         self.length, self.group = spec.segment_steps, spec.group

@@ -1,4 +1,4 @@
-"""Which pairs are worth a label: B-Pref's samplers (Lee et al., 2021; arXiv:2111.03026)."""
+"""Which pairs are worth a label: B-Pref's samplers (Lee et al., 2021), and one of our own."""
 
 from collections.abc import Callable
 from typing import Literal
@@ -8,11 +8,21 @@ from torch import Tensor
 from torch.nn import functional
 
 from rlhf_lab.core.records import Segments
-from rlhf_lab.nets.ensemble import Ensemble
+from rlhf_lab.nets.ensemble import MIN_STD, Ensemble
+from rlhf_lab.nets.layers import Normaliser
+from rlhf_lab.nets.sparse import with_sizes
 
 Sampler = Literal[
-    "uniform", "disagreement", "entropy", "kcenter", "kcenter_disagreement", "kcenter_entropy"
+    "uniform",
+    "disagreement",
+    "entropy",
+    "kcenter",
+    "kcenter_disagreement",
+    "kcenter_entropy",
+    "promising",
 ]
+RANDOM_SHARE = 0.3  # of a promising round, so that a model that has gone astray finds out
+PROMISING_SHARE = 0.3  # of the candidates
 
 
 def disagreement(logp: Tensor) -> Tensor:
@@ -38,6 +48,8 @@ RULES: dict[str, tuple[Callable[[Tensor], Tensor] | None, bool]] = {
 def choose(
     sampler: Sampler, count: int, candidates: Segments, labelled: Segments, net: Ensemble
 ) -> Segments:
+    if sampler == "promising":
+        return candidates[promising(count, candidates, labelled, net)]
     rank, spread = RULES[sampler]
     if rank is not None:
         keep = max(count, len(candidates) // 2) if spread else count
@@ -45,6 +57,23 @@ def choose(
     if spread:
         candidates = candidates[k_center(_points(candidates), _points(labelled), count)]
     return candidates
+
+
+def promising(count: int, candidates: Segments, labelled: Segments, net: Ensemble) -> Tensor:
+    """Of the pairs in which both segments look good, those in which they differ most.
+
+    A policy ends up among the best segments, and a large difference shows through noise.
+    """
+    rows = torch.arange(len(candidates), device=candidates.id.device)
+    drawn = int(RANDOM_SHARE * count)
+    worse = net.all_logits(candidates[drawn:]).mean(0)[:, 0].amin(-1)
+    good = drawn + worse.topk(max(count - drawn, int(PROMISING_SHARE * len(worse)))).indices
+
+    std, mean = torch.std_mean(_inputs(labelled)[labelled.mask], 0, correction=0)
+    inputs = (_inputs(candidates[good]) - mean) / std.clamp(min=MIN_STD)
+    features = with_sizes(inputs.clamp(-Normaliser.limit, Normaliser.limit), -1)
+    first, second = (features * candidates.mask[good, ..., None]).sum(2).unbind(1)
+    return torch.cat([rows[:drawn], good[(first - second).norm(dim=1).topk(count - drawn).indices]])
 
 
 def k_center(points: Tensor, taken: Tensor, count: int) -> Tensor:
@@ -62,6 +91,10 @@ def coarse(pictures: Tensor) -> Tensor:
     """[B, C, H, W] pictures as vectors short enough to measure distances between."""
     pieces = pictures.split(256)
     return torch.cat([functional.adaptive_avg_pool2d(p / 255, 12).flatten(1) for p in pieces])
+
+
+def _inputs(pairs: Segments) -> Tensor:
+    return torch.cat([pairs.obs, pairs.action.reshape(*pairs.mask.shape, -1)], -1)
 
 
 def _points(pairs: Segments) -> Tensor:

@@ -57,6 +57,7 @@ class Ensemble(RewardNet):
 
     members: int
     batch_limit: int  # steps to put through at once
+    sparse = False  # whether it is made to be trained with a penalty
 
     @abstractmethod
     def rewards(self, obs: Tensor, action: Tensor) -> Tensor:
@@ -93,11 +94,14 @@ class Ensemble(RewardNet):
         return torch.cat([self.rewards(self.share(o), self.share(a)) for o, a in pieces], 1)
 
     @torch.no_grad()
-    def log_probs(self, items: Segments) -> Tensor:
-        """Every member's log-probability of each choice, [E, B, P, K]."""
+    def all_logits(self, items: Segments) -> Tensor:
+        """Every member's scores for one batch, [E, B, P, K]."""
         size = math.ceil(self.batch_limit / items.mask.shape[1:].numel())
         pieces = (items[start : start + size] for start in range(0, len(items), size))
-        return torch.cat([self.logits(p.map(self.share)) for p in pieces], 1).log_softmax(-1)
+        return torch.cat([self.logits(p.map(self.share)) for p in pieces], 1)
+
+    def log_probs(self, items: Segments) -> Tensor:
+        return self.all_logits(items).log_softmax(-1)
 
     def mean_log_probs(self, items: Segments) -> Tensor:
         """The log of the members' mean probability, which stays finite where that underflows."""

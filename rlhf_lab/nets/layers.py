@@ -79,6 +79,10 @@ class StackedLinear(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         return torch.baddbmm(self.bias, inputs, self.weight)
 
+    def on_columns(self, inputs: Tensor) -> Tensor:
+        """[E, in, B] to [E, out, B]."""
+        return torch.baddbmm(self.bias.mT, self.weight.mT, inputs)
+
 
 def stacked_mlp(
     members: int, inputs: int, hidden: Sequence[int], activation: str, outputs: int = 1

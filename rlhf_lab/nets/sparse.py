@@ -14,6 +14,11 @@ SHARPNESS = 20.0  # a penalty keeps parameters small, so a gate must be steep in
 LASSO = 0.1  # beside half the squared weights
 
 
+def with_sizes(standard: Tensor, axis: int) -> Tensor:
+    """Standardised values, and then their absolute values on the same scale."""
+    return torch.cat([standard, (standard.abs() - SIZE_MEAN) / SIZE_STD], axis)
+
+
 class SparseMlp(nn.Module):
     """An MLP beside a linear path, on standardised inputs and their absolute values.
 
@@ -32,13 +37,14 @@ class SparseMlp(nn.Module):
         return cast(StackedLinear, self.deep[0])
 
     def forward(self, inputs: Tensor) -> Tensor:
-        features = torch.cat([inputs, (inputs.abs() - SIZE_MEAN) / SIZE_STD], -1)
-        gates = ((SHARPNESS * self.attention).log_softmax(-1) / 2).exp() * features.shape[-1] ** 0.5
+        # Layers this narrow are twice as fast with a column for each input, and not a row.
+        features = with_sizes(inputs.mT.contiguous(), 1)
+        gates = ((SHARPNESS * self.attention).log_softmax(-1) / 2).exp() * features.shape[1] ** 0.5
         # Gating the weights is the same as gating the features, and far less work.
-        values = torch.baddbmm(self.first.bias, features, gates.mT * self.first.weight)
+        values = torch.baddbmm(self.first.bias.mT, gates * self.first.weight.mT, features)
         for layer in islice(self.deep, 1, None):
-            values = layer(values)
-        return torch.baddbmm(values, features, gates.mT * self.direct)
+            values = layer.on_columns(values) if isinstance(layer, StackedLinear) else layer(values)
+        return torch.baddbmm(values, gates * self.direct.mT, features).mT
 
     def lasso(self) -> Tensor:
         """The group lasso of Yuan and Lin (2006), over all the weights that leave each feature."""

@@ -12,7 +12,7 @@ from rlhf_lab.labels.adaptive import estimate
 from rlhf_lab.labels.denoiser import Verdict, accept
 from rlhf_lab.rewards.trainer import Trainer, count_verdicts
 
-SHARES = 1, 1 / 4, 1 / 16  # of `penalty` and `weight_decay`, for each candidate
+SHARES = 1, 1 / 4, 1 / 16  # of `penalty` or `weight_decay`, for each candidate
 PENALTY_LABELS = 1000  # `penalty` is for this many. Like a prior, it counts for less among more
 PIECE = 32  # items to sum at a time, since a sum first widens each byte to eight
 NEARLY_RANDOM = 0.8  # of the error rate of guessing
@@ -27,12 +27,18 @@ class CrossValidation(Trainer):
     """
 
     saved = ("candidates",)
-    idle_settings = ("min_passes", "stop_accuracy")
     candidates: Sequence[list[Tensor]] = ()  # each one's weights and optimiser state
+
+    @property
+    def idle_settings(self) -> tuple[str, ...]:  # type: ignore[override]
+        return "min_passes", "stop_accuracy", "weight_decay" if self.net.sparse else "penalty"
 
     def plan(self, rounds: int) -> None:
         super().plan(rounds)
-        self.most_decay, self.most_penalty = self.optimiser.weight_decay, self.penalty
+        # The penalty keeps the other networks, such as a text model, from learning.
+        sparse = self.net.sparse
+        self.most_penalty = self.penalty if sparse else 0.0
+        self.most_decay = 0.0 if sparse else self.optimiser.weight_decay
         if self.net.members < 2:
             raise LabError(
                 "Each member holds out a fold, so reward_model.net.members must be 2 or more."

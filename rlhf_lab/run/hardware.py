@@ -1,12 +1,17 @@
 """The device and the threads that a run uses."""
 
+import ctypes
+import platform
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 
 from rlhf_lab.core.errors import LabError
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def pick_device(name: str, slot: int | None = None) -> torch.device:
@@ -23,11 +28,21 @@ def pick_device(name: str, slot: int | None = None) -> torch.device:
     return torch.device(name)
 
 
+def keep_freed_memory() -> None:
+    """glibc hands each freed batch back to the system, and the next then faults its pages in."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, size in (M_TRIM_THRESHOLD, 2**27), (M_MMAP_THRESHOLD, 2**25):
+            ctypes.CDLL(None).mallopt(option, size)
+
+
 @contextmanager
 def threads(count: int | None) -> Iterator[None]:
-    before = torch.get_num_threads()
+    """Also rounds subnormal numbers to 0. Shrinking weights reach them, and they are slow."""
+    before, flushed = torch.get_num_threads(), sys.float_info.min / 2 == 0
     torch.set_num_threads(count or before)
+    torch.set_flush_denormal(True)
     try:
         yield
     finally:
         torch.set_num_threads(before)
+        torch.set_flush_denormal(flushed)

@@ -15,6 +15,7 @@ from rlhf_lab.core.state import State, Stateful
 from rlhf_lab.run import evaluation
 from rlhf_lab.run.build import Builder
 from rlhf_lab.run.collector import collect
+from rlhf_lab.run.hardware import keep_freed_memory
 from rlhf_lab.run.schema import RunSettings
 from rlhf_lab.run.selection import Selection
 
@@ -29,6 +30,7 @@ class Loop(Stateful):
     saved = ("clock", "env", "replay", "ledger", "reward_model", "algo", "selection")
 
     def __init__(self, builder: Builder, settings: RunSettings) -> None:
+        keep_freed_memory()
         self.settings, self.device = settings, builder.device
         self.env: Env = builder.part("env")
         for name in "algo", "reward_model":

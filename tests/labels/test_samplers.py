@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -38,3 +40,18 @@ def test_kcenter_disagreement_spreads_out_within_the_disputed_half():
 def test_k_center_counts_its_own_picks_and_never_repeats_one():
     points = torch.tensor([[10.0], [9], [4], [0], [0]])
     assert k_center(points, torch.zeros(1, 1), 5).tolist() == [0, 2, 1, 3, 4]
+
+
+class LikesTheFirstFeature:
+    def all_logits(self, pairs):
+        return pairs.obs[..., 0].sum(-1)[None, :, None]
+
+
+def test_promising_pairs_look_good_on_both_sides_and_differ_in_something():
+    poor, lopsided = [[0, 0], [0, 3]], [[9, 0], [-9, 3]]
+    alike, wanted = [[2, 1], [2, 1.1]], [[2, 0], [2, 2]]
+    obs = torch.tensor([poor, *[lopsided] * 20, *[alike] * 8, *[wanted] * 3, *[poor] * 5])
+    candidates = replace(pairs_of(torch.zeros(len(obs), 2, 1)), obs=obs[:, :, None])
+    picked = choose("promising", 4, candidates, candidates, LikesTheFirstFeature())
+    by_chance, *chosen = picked.obs[:, :, 0].tolist()
+    assert (by_chance, chosen) == (poor, [wanted] * 3)

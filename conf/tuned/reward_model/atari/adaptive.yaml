@@ -2,4 +2,3 @@
 defaults: [/tuned/reward_model/atari/bradley_terry, _self_]
 reward_model:
   weight_decay: 1.6
-  penalty: 0.0

@@ -3,4 +3,3 @@ defaults: [/tuned/reward_model/ner/bradley_terry, _self_]
 reward_model:
   net: {members: 4}
   weight_decay: 16.0
-  penalty: 0.0
