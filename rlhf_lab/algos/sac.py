@@ -8,13 +8,14 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
+from rlhf_lab.core.action_space import ActionSpace
 from rlhf_lab.core.clock import Clock
 from rlhf_lab.core.parts import ONLINE, Algo, Needs, Policy, RewardModel
 from rlhf_lab.core.records import Metrics, Steps
 from rlhf_lab.core.replay import Replay
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import BelowOne, Count, Fraction, Natural, Positive, Widths
-from rlhf_lab.core.spec import ActionSpace, Spec
+from rlhf_lab.core.spec import BOUNDED, VECTORS, Spec
 from rlhf_lab.nets.layers import orthogonal, stacked_mlp
 from rlhf_lab.nets.optimiser import Optimiser
 
@@ -36,8 +37,8 @@ class TwinQ(nn.Module):
 
 class SAC(Algo):
     needs: ClassVar[Needs] = ONLINE | {
-        "bounded continuous actions": "Use algo=ppo or algo=awr.",
-        "vector observations": "Use algo=ppo.",
+        BOUNDED: "Use algo=ppo or algo=awr.",
+        VECTORS: "Use algo=ppo.",
     }
     saved = (
         "critic",

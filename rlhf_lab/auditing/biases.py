@@ -7,7 +7,7 @@ import torch
 from scipy import stats
 
 from rlhf_lab.auditing.features import Features
-from rlhf_lab.core.spec import ActionSpace
+from rlhf_lab.core.action_space import ActionSpace
 
 NOTABLE = 0.03  # a smaller lean is not worth a warning, however sure it is
 MOVED = 0.8  # the share of a feature's change that the action must explain, for it to be a move

@@ -13,7 +13,7 @@ from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.records import Corpus, Episode, Labels, Metrics, Outcome, Scores, Segments, Steps
 from rlhf_lab.core.replay import Replay
 from rlhf_lab.core.rng import Stream
-from rlhf_lab.core.spec import ACTING, Spec
+from rlhf_lab.core.spec import ACTING, Spec, Task
 from rlhf_lab.core.state import State, Stateful
 
 Actor = Callable[[np.ndarray], np.ndarray]  # a batch of observations to a batch of actions
@@ -35,6 +35,10 @@ class Part(Stateful, ABC):
 class Env(Part):
     """Copies of a task, stepped together. A copy whose episode ends starts the next at once."""
 
+    task: ClassVar[Task] = "control"
+    lacks: ClassVar[set[str]] = set()  # of its task's traits, those that it never has
+    # Where that depends on its settings: a function from them to the spec, which needs no PyTorch.
+    preview: ClassVar[str | None] = None
     spec: Spec
     obs: np.ndarray  # what each copy sees now
     restored = True  # False if loading a state had to start new episodes

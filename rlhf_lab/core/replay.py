@@ -6,9 +6,10 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+from rlhf_lab.core.action_space import ActionSpace
 from rlhf_lab.core.records import Segments, Steps
 from rlhf_lab.core.rng import Stream
-from rlhf_lab.core.spec import ActionSpace, Spec
+from rlhf_lab.core.spec import Spec
 from rlhf_lab.core.state import Stateful
 from rlhf_lab.core.table import Columns, Table
 

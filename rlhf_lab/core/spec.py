@@ -4,17 +4,27 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-import torch
-from torch import Tensor, nn
-from torch.nn import functional
-
 Task = Literal["control", "classes", "tags", "preferences", "examples", "dialogue", "completion"]
 COMPARABLE = "several answers to each text"
 WRITING = "a policy that writes text"
 ACTING = "an environment to act in"
 REWARDED = "true rewards"
 ON_FILE = "labels that a file can hold"
+NUMERIC = "numeric observations"
+VECTORS = "vector observations"
+BOUNDED = "bounded continuous actions"
 MAX_CHOICES = 4096  # discrete actions
+
+_ONLINE = {"episodes", ACTING, REWARDED, COMPARABLE}
+TRAITS: dict[Task, set[str]] = {  # the most that a task of each kind has
+    "control": _ONLINE | {NUMERIC, VECTORS, BOUNDED, ON_FILE},
+    "classes": {"labelled answers", ON_FILE},
+    "tags": {"labelled answers", ON_FILE},
+    "preferences": {"labelled answers", ON_FILE, WRITING},
+    "examples": _ONLINE,
+    "dialogue": _ONLINE | {"conversations", WRITING},
+    "completion": _ONLINE | {WRITING},
+}
 
 
 @dataclass(frozen=True)
@@ -72,58 +82,12 @@ class Spec:
     @property
     def traits(self) -> set[str]:
         """What a part can name in its `needs`."""
-        if self.supervised:
-            return {"labelled answers", ON_FILE, *([] if self.labelled else [WRITING])}
-        if self.text:
-            more = {"dialogue": ["conversations", WRITING], "completion": [WRITING]}
-            comparable = [COMPARABLE] if self.group > 1 or self.task == "dialogue" else []
-            return {"episodes", ACTING, REWARDED, *comparable, *more.get(self.task, [])}
         bounded = not self.choices and all(map(math.isfinite, self.low + self.high))
-        return {
-            "episodes",
-            "numeric observations",
-            COMPARABLE,
-            ON_FILE,
-            *([] if self.offline else [ACTING]),
-            *([REWARDED] if self.rewarded else []),
-            "pixel observations" if self.pixels else "vector observations",
-            "discrete actions" if self.choices else "continuous actions",
-            *(["bounded continuous actions"] if bounded else []),
+        holds = {
+            ACTING: not self.offline,
+            REWARDED: self.rewarded,
+            COMPARABLE: self.group > 1 or self.task in ("control", "dialogue"),
+            VECTORS: not self.pixels,
+            BOUNDED: bounded,
         }
-
-
-class ActionSpace(nn.Module):
-    """Actions are stored in the environment's units; networks work in [-1, 1]."""
-
-    low: Tensor
-    high: Tensor
-    bounded: Tensor
-    centre: Tensor
-    radius: Tensor
-
-    def __init__(self, spec: Spec) -> None:
-        super().__init__()
-        self.choices = spec.choices
-        low, high = torch.tensor(spec.low), torch.tensor(spec.high)
-        bounded = (high - low).isfinite() & (high > low)
-        centre = torch.where(bounded, (high + low) / 2, 0.0)
-        radius = torch.where(bounded, (high - low) / 2, 1.0)
-        values = {"low": low, "high": high, "bounded": bounded, "centre": centre, "radius": radius}
-        for name, value in values.items():
-            self.register_buffer(name, value, persistent=False)
-
-    def from_unit(self, unit: Tensor) -> Tensor:
-        return torch.addcmul(self.centre, unit, self.radius)
-
-    def to_unit(self, action: Tensor) -> Tensor:
-        return (action - self.centre) / self.radius
-
-    def clip(self, action: Tensor) -> Tensor:
-        """The action as the environment carried it out."""
-        return action if self.choices else action.clamp(self.low, self.high)
-
-    def features(self, action: Tensor) -> Tensor:
-        """The action as a network's input, [..., spec.action_size]."""
-        if self.choices:
-            return functional.one_hot(action, self.choices).float()
-        return self.to_unit(self.clip(action))
+        return {trait for trait in TRAITS[self.task] if holds.get(trait, True)}

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, ClassVar, cast
 
 import gymnasium
 import numpy as np
@@ -14,6 +14,7 @@ from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.imports import require
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Count, Natural
+from rlhf_lab.core.spec import BOUNDED, VECTORS
 from rlhf_lab.envs.gym import GymEnv
 
 # The rows of the 84 in which each game draws its score, from and up to.
@@ -51,6 +52,9 @@ class Console(gymnasium.Wrapper):
 
 class Atari(GymEnv):
     """As in Mnih et al. (2015): 84 by 84 in grey, four frames a step, the last four stacked."""
+
+    lacks: ClassVar[set[str]] = {VECTORS, BOUNDED}
+    preview = None
 
     def __init__(
         self,

@@ -29,6 +29,8 @@ class Completion(OneStepEnv):
     A judge with one output is a reward model: that output is the reward, for prompt and completion.
     """
 
+    task = "completion"
+
     def __init__(
         self,
         rng: Stream,
@@ -55,7 +57,7 @@ class Completion(OneStepEnv):
             len(hub.load_tokenizer(model)),
             episode_steps=1,
             segment_steps=1,
-            task="completion",
+            task=self.task,
             tokenizer=model,
             factors=max_new_tokens,
             group=group,

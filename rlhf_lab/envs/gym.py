@@ -5,15 +5,15 @@ import math
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from typing import Any
+from typing import Any, ClassVar
 
 import gymnasium
 import numpy as np
 
-from rlhf_lab.core.errors import LabError, first_line
-from rlhf_lab.core.imports import allow_local_modules, missing_extra
+from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Count
+from rlhf_lab.envs.registry import probe
 from rlhf_lab.envs.simulator import Copies, Simulator
 
 log = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ class GymCopies(Copies):
 
 @contextmanager
 def _quiet_mujoco() -> Iterator[None]:
-    """MuJoCo repeats its warnings about a model for every copy. The probe has shown them once."""
+    """MuJoCo repeats its warnings about a model for every copy. The first has shown them."""
     if (mujoco := sys.modules.get("mujoco")) is None:
         yield
         return
@@ -63,6 +63,8 @@ def _quiet_mujoco() -> Iterator[None]:
 
 
 class GymEnv(Simulator):
+    preview: ClassVar[str | None] = "rlhf_lab.envs.registry.preview"
+
     def __init__(
         self,
         rng: Stream,
@@ -72,7 +74,7 @@ class GymEnv(Simulator):
         kwargs: dict[str, Any] | None = None,
     ) -> None:
         self.id, self.kwargs, self.episode_steps = id, kwargs or {}, episode_steps
-        with closing(self._probe()) as env:
+        with _quiet_mujoco(), closing(probe(id, self.make_one)) as env:
             self.episode_steps = episode_steps or (env.spec.max_episode_steps if env.spec else None)
             self.frames_per_second = env.metadata.get("render_fps", self.frames_per_second)
         if not self.episode_steps:
@@ -90,23 +92,3 @@ class GymEnv(Simulator):
         return gymnasium.make(
             self.id, self.episode_steps, disable_env_checker=True, **(self.kwargs | options)
         )
-
-    def _probe(self) -> gymnasium.Env:
-        if ":" in self.id:
-            allow_local_modules()
-        try:
-            return self.make_one()
-        except LabError:
-            raise
-        except Exception as error:
-            cause = first_line(error)
-            if (
-                isinstance(error, gymnasium.error.DependencyNotInstalled)
-                and "mujoco" in cause.lower()
-            ):
-                raise missing_extra("MuJoCo", "mujoco") from error
-            if isinstance(error, gymnasium.error.UnregisteredEnv):
-                cause += (
-                    " For your own environment, name the module that registers it: module:Id-v0."
-                )
-            raise LabError(f"env.id={self.id} cannot be made: {cause}") from error

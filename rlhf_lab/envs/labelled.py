@@ -4,7 +4,7 @@ import logging
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import partial
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from rlhf_lab.core.parts import Actor
 from rlhf_lab.core.records import NO_LABEL, Corpus, Segments
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Count, Natural
-from rlhf_lab.core.spec import Spec, Task
+from rlhf_lab.core.spec import Spec
 from rlhf_lab.data.labelled import Item, check_known, read_classes, read_tags
 from rlhf_lab.data.splits import Splits, read_splits
 from rlhf_lab.envs.text import OneStepEnv, digest, sample
@@ -28,8 +28,6 @@ MAX_CHARACTERS = 8000  # of a text; an encoder reads fewer
 
 
 class LabelledEnv(OneStepEnv):
-    task: ClassVar[Task]
-
     def __init__(
         self, rng: Stream, splits: Splits, clean: int | None, pool: Pool, dev_items: int | None
     ) -> None:

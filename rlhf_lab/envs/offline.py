@@ -4,7 +4,7 @@ import hashlib
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium import spaces
@@ -14,6 +14,7 @@ from rlhf_lab.core.parts import Actor, Env
 from rlhf_lab.core.records import Episode, Outcome
 from rlhf_lab.core.rng import CPU, Stream
 from rlhf_lab.core.settings import Count
+from rlhf_lab.core.spec import ACTING
 from rlhf_lab.core.state import State
 from rlhf_lab.data.actions import spec_of
 from rlhf_lab.data.demonstrations import Demonstrations, read_demonstrations
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 class Offline(Env):
     """Each copy reads through the log from a place of its own. A simulator only ever evaluates."""
 
+    lacks: ClassVar[set[str]] = {ACTING}
     saved = ("places",)
 
     def __init__(

@@ -27,6 +27,7 @@ MOST_OPTIONS = 20
 class ExampleEnv(OneStepEnv, Generic[Q]):
     """The reward is 1 for a right answer and -1 for a wrong one."""
 
+    task = "examples"
     score_name = "accuracy"
     options: tuple[str, ...] = ()  # all the answers there are, where those are few
 
@@ -56,7 +57,7 @@ class ExampleEnv(OneStepEnv, Generic[Q]):
             candidates,
             episode_steps=1,
             segment_steps=1,
-            task="examples",
+            task=self.task,
             words=tuple(map(self.solved, examples)),
             cues=tuple(question.text for question in examples),
             factors=shots,

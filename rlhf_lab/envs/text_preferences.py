@@ -31,6 +31,7 @@ EVALUATION_BATCH = 256
 class PreferenceEnv(OneStepEnv):
     """An observation is a prompt and two responses, and the action says which is better."""
 
+    task = "preferences"
     score_name = "accuracy"
 
     def __init__(
@@ -74,7 +75,7 @@ class PreferenceEnv(OneStepEnv):
             choices=3,
             episode_steps=1,
             segment_steps=1,
-            task="preferences",
+            task=self.task,
             words=("a", "b", "tie"),
             rewarded=False,
             data_sha256=digest(data),

@@ -6,11 +6,12 @@ from abc import abstractmethod
 import torch
 from torch import Tensor, nn
 
+from rlhf_lab.core.action_space import ActionSpace
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.parts import RewardNet
 from rlhf_lab.core.records import ELSEWHERE, Segments, Steps
 from rlhf_lab.core.settings import Count, Widths
-from rlhf_lab.core.spec import ActionSpace, Spec
+from rlhf_lab.core.spec import Spec
 from rlhf_lab.nets.encoders import as_picture, batch_limit
 from rlhf_lab.nets.layers import Normaliser, stacked_mlp
 from rlhf_lab.nets.sparse import SparseMlp

@@ -5,12 +5,13 @@ import math
 import torch
 from torch import Tensor, nn
 
+from rlhf_lab.core.action_space import ActionSpace
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.parts import Policy
 from rlhf_lab.core.records import Scores
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Activation, Positive, Widths
-from rlhf_lab.core.spec import ActionSpace, Spec
+from rlhf_lab.core.spec import Spec
 from rlhf_lab.nets.encoders import Encoder, linear_head
 
 HALF_LOG_TAU = 0.5 * math.log(math.tau)

@@ -138,5 +138,5 @@ class LanguageModel(Policy):
 
 def _features(output: Any, from_end: int) -> Tensor:
     """The state at the prompt's last token. The critic's loss is kept out of the model."""
-    state = output.hidden_states[-1][:, -from_end].detach()
+    state = output.hidden_states[-1][:, -from_end].detach().float()
     return functional.layer_norm(state, state.shape[-1:])

@@ -6,11 +6,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from rlhf_lab.core.action_space import ActionSpace
 from rlhf_lab.core.parts import Policy
 from rlhf_lab.core.records import Scores
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Activation, Widths
-from rlhf_lab.core.spec import ActionSpace, Spec
+from rlhf_lab.core.spec import Spec
 from rlhf_lab.nets.encoders import Encoder, linear_head
 
 

@@ -11,7 +11,7 @@ from rlhf_lab.core.records import Labels, Metrics, Steps
 from rlhf_lab.core.replay import Replay
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Count
-from rlhf_lab.core.spec import ACTING, Spec
+from rlhf_lab.core.spec import ACTING, NUMERIC, Spec
 from rlhf_lab.labels.source import LabelSource
 from rlhf_lab.nets.ensemble import Ensemble
 from rlhf_lab.rewards.bonus import Bonus
@@ -22,9 +22,7 @@ from rlhf_lab.rewards.trainer import VERDICTS, Trainer
 class LearnedReward(RewardModel):
     needs: ClassVar[Needs] = {}
     needs_with: ClassVar[dict[str, Needs]] = {
-        "explore": dict.fromkeys(
-            ["numeric observations", ACTING], "Use reward_model=rime, with no warm start."
-        )
+        "explore": dict.fromkeys([NUMERIC, ACTING], "Use reward_model=rime, with no warm start.")
     }
     saved = ("net", "trainer", "feedback", "entropy", "rng", "exploring", "warm_updates_done")
     net: Ensemble

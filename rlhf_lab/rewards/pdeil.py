@@ -6,13 +6,14 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+from rlhf_lab.core.action_space import ActionSpace
 from rlhf_lab.core.clock import Clock
 from rlhf_lab.core.parts import Needs, RewardModel, RewardNet
 from rlhf_lab.core.records import Metrics
 from rlhf_lab.core.replay import Replay
 from rlhf_lab.core.rng import CPU, Stream
 from rlhf_lab.core.settings import Count, Fraction
-from rlhf_lab.core.spec import ActionSpace, Spec
+from rlhf_lab.core.spec import VECTORS, Spec
 from rlhf_lab.data.demonstrations import read_demonstrations
 from rlhf_lab.rewards.density import ActionClassifier, Gaussian
 
@@ -74,7 +75,7 @@ class DensityRatio(RewardNet):
 
 
 class PDEIL(RewardModel):
-    needs: ClassVar[Needs] = {"vector observations": "Use reward_model=rime."}
+    needs: ClassVar[Needs] = {VECTORS: "Use reward_model=rime."}
     saved = ("net",)
     net: DensityRatio
 

@@ -13,7 +13,7 @@ from rlhf_lab.core.records import Labels, Metrics, Segments
 from rlhf_lab.core.replay import Replay
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import BelowOne, Count, NonNegative, Probability
-from rlhf_lab.core.spec import Spec
+from rlhf_lab.core.spec import NUMERIC, Spec
 from rlhf_lab.core.table import Table
 from rlhf_lab.labels.feedback import Feedback
 from rlhf_lab.nets.ensemble import RewardEnsemble
@@ -27,7 +27,7 @@ def crop(pairs: Segments, start: Tensor, length: Tensor) -> Segments:
 
 
 class Surf(Augmentation):
-    needs: ClassVar[Needs] = {"numeric observations": "Use reward_model=rime."}
+    needs: ClassVar[Needs] = {NUMERIC: "Use reward_model=rime."}
     saved = ("wide", "rng")
 
     def __init__(

@@ -20,7 +20,8 @@ from rlhf_lab.core.ledger import Ledger
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.spec import Spec
 from rlhf_lab.run.config import Config
-from rlhf_lab.run.schema import PARTS, is_part, parameters, settings_of, target
+from rlhf_lab.run.outline import outline, target
+from rlhf_lab.run.schema import PARTS, is_part, settings_of
 
 
 class Builder:
@@ -42,28 +43,8 @@ class Builder:
             self.built[name] = self.build(self.config[name], name, {})
         return self.built[name]
 
-    def check_needs(self, node: Config, path: str) -> None:
-        """Refuse a part that does not suit the environment, or that asks for one that does not."""
-        cls = target(node, path)
-        needs = dict(getattr(cls, "needs", {}))
-        for setting, more in getattr(cls, "needs_with", {}).items():
-            needs |= more if node.get(setting) else {}
-        for trait, advice in needs.items():
-            if trait not in self.spec.traits:
-                group, choices = path.split(".")[0], self.config["choices"]
-                raise LabError(
-                    f"{group}={choices.get(group)} needs {trait}, "
-                    f"which this environment does not have. {advice}"
-                )
-        for key, child in node.items():
-            if is_part(child):
-                self.check_needs(child, f"{path}.{key}")
-        for name in parameters(cls):
-            if name in PARTS and name in self.config and name not in node:
-                self.check_needs(self.config[name], name)
-
     def build(self, node: Config, path: str, inherited: dict[str, Any]) -> Any:
-        wanted = parameters(target(node, path))
+        wanted = inspect.signature(target(node, path)).parameters
         own = settings_of(node)
         shared = {key: value for key, value in own.items() if key not in wanted}
         children: dict[str, Any] = {}
@@ -95,7 +76,7 @@ class Builder:
 def _build_order(node: Config, path: str) -> list[str]:
     """A node's parts, each after those beside it that it takes as arguments."""
     waiting = {
-        key: parameters(target(child, f"{path}.{key}")).keys() - {key}
+        key: outline(child, f"{path}.{key}").arguments.keys() - {key}
         for key, child in node.items()
         if is_part(child)
     }

@@ -16,6 +16,7 @@ from rlhf_lab.core.files import ANSWERS, strict_json, write_text
 from rlhf_lab.run.config import Config, has_choices
 
 FORMAT = 1
+RESERVE = 2**17  # bytes
 RESULT_KEYS = (
     *("format", "status", "error", "reward_model", "algo", "env", "noise_model", "seed", "device"),
     *("steps", "seconds", "score", "score_name", "initial_score", "success_rate", "labels"),
@@ -109,6 +110,16 @@ class RunFolder:
         """A job that failed before it began leaves only its reason, which the next may replace."""
         result = None if self.checkpoint.exists() else self.read_result()
         return result is not None and result.status == "failed" and result.steps is None
+
+    @contextmanager
+    def room_reserved(self) -> Iterator[None]:
+        """Holds some of the disk back, so that a run that fills the rest can still say so."""
+        reserve = self.path / ".reserve"
+        try:
+            reserve.write_bytes(os.urandom(RESERVE))  # which no file system can compress
+            yield
+        finally:
+            reserve.unlink(missing_ok=True)
 
     @contextmanager
     def locked(self) -> Iterator[None]:

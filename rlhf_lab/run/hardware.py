@@ -1,15 +1,18 @@
-"""The device and the threads that a run uses."""
+"""The device, the threads and the precision that a run uses."""
 
 import ctypes
 import platform
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import torch
+from torch import nn
 
 from rlhf_lab.core.errors import LabError
+from rlhf_lab.run.schema import RunSettings
+from rlhf_lab.text import hub
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
@@ -46,3 +49,26 @@ def threads(count: int | None) -> Iterator[None]:
     finally:
         torch.set_num_threads(before)
         torch.set_flush_denormal(flushed)
+
+
+@contextmanager
+def computing(settings: RunSettings) -> Iterator[None]:
+    """The threads and the precision that a run asks for."""
+    backends = torch.backends.cuda.matmul, torch.backends.cudnn
+    before = [backend.allow_tf32 for backend in backends]
+    for backend in backends:
+        backend.allow_tf32 = settings.tf32
+    try:
+        with threads(settings.threads), hub.in_bfloat16(settings.bfloat16):
+            yield
+    finally:
+        for backend, allowed in zip(backends, before, strict=True):
+            backend.allow_tf32 = allowed
+
+
+def compile_layers(networks: Iterable[nn.Module]) -> None:
+    """In place, so that checkpoints are the same with and without."""
+    for network in networks:
+        for module in network.modules():
+            if isinstance(module, nn.Sequential):
+                module.compile(dynamic=True)

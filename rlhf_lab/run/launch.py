@@ -5,15 +5,18 @@ import shlex
 from collections.abc import Sequence
 
 from rlhf_lab.core.errors import LabError, first_line
+from rlhf_lab.run.compatibility import check_combination, expected_traits
 from rlhf_lab.run.config import Config, Request, compose_request, differing_keys
 from rlhf_lab.run.console import messages, summary
 from rlhf_lab.run.folder import Result, RunFolder
+from rlhf_lab.run.schema import check
 from rlhf_lab.run.signals import StopRequests
 
 log = logging.getLogger(__name__)
 
 # These say where and how a run is carried out, not what it is.
-CIRCUMSTANCES = ("device", "threads", "checkpoint_seconds", "wandb", "resume")
+HARDWARE = ("device", "threads", "tf32", "bfloat16", "compile")
+CIRCUMSTANCES = (*HARDWARE, "checkpoint_seconds", "wandb", "resume")
 ADDRESS = ("annotator.host", "annotator.port")
 
 
@@ -49,10 +52,12 @@ def launch(request: Request) -> Result:
         if result and result.status == "finished" and result.steps >= config["steps"]:
             log.info("This run has already finished.")
         else:
-            # Only now, since PyTorch takes a while to import and the folder is already resumable.
-            from rlhf_lab.run.training import Training
-
             try:
+                check(config)
+                check_combination(config, expected_traits(config))
+                # Only now, since PyTorch takes a while to import and the folder is resumable.
+                from rlhf_lab.run.training import Training
+
                 training = Training(request, config, folder)
             except Exception as error:
                 if request.sweep:
@@ -120,7 +125,7 @@ def _resumed_config(request: Request, folder: RunFolder) -> Config:
             for other in differing
         ):
             raise LabError(
-                f"{key} cannot change when a run is resumed. Only steps, device, threads, "
+                f"{key} cannot change when a run is resumed. Only steps, {', '.join(HARDWARE)}, "
                 "checkpoint_seconds, wandb.*, annotator.host and annotator.port can."
             )
     if not isinstance(config["steps"], int):

@@ -15,7 +15,8 @@ from rlhf_lab.core.state import State, Stateful
 from rlhf_lab.run import evaluation
 from rlhf_lab.run.build import Builder
 from rlhf_lab.run.collector import collect
-from rlhf_lab.run.hardware import keep_freed_memory
+from rlhf_lab.run.compatibility import check_combination
+from rlhf_lab.run.hardware import compile_layers, keep_freed_memory
 from rlhf_lab.run.schema import RunSettings
 from rlhf_lab.run.selection import Selection
 
@@ -33,8 +34,7 @@ class Loop(Stateful):
         keep_freed_memory()
         self.settings, self.device = settings, builder.device
         self.env: Env = builder.part("env")
-        for name in "algo", "reward_model":
-            builder.check_needs(builder.config[name], name)
+        check_combination(builder.config, self.env.spec.traits)
         self.reward_model: RewardModel = builder.part("reward_model")
         self.algo: Algo = builder.part("algo")
         self.annotator: Annotator | None = builder.built.get("annotator")
@@ -50,6 +50,8 @@ class Loop(Stateful):
         self.warn_of_length = self.reward_model.net is not None and spec.episode_steps > 1
         networks = {"policy": self.algo.policy, "net": self.reward_model.net}
         self.selection = Selection({name: n for name, n in networks.items() if n is not None})
+        if settings.compile:
+            compile_layers(self.networks())
 
     def iterate(self) -> Metrics:
         steps = collect(self.env, self.algo, self.ledger, self.clock)

@@ -10,7 +10,7 @@ from rlhf_lab.data.demonstrations import write_demonstrations
 from rlhf_lab.data.video import check_video_path, no_display, write_video
 from rlhf_lab.run import evaluation
 from rlhf_lab.run.console import number
-from rlhf_lab.run.hardware import threads
+from rlhf_lab.run.hardware import computing
 from rlhf_lab.run.saved import SavedRun
 from rlhf_lab.run.schema import check_settings
 
@@ -39,7 +39,7 @@ def rescore(
     seed = settings.seed if seed is None else seed
     act, first = evaluation.trial(policy, seed, settings.eval.greedy, saved.device)
 
-    with threads(settings.threads):
+    with computing(settings):
         if record is None:
             scores = env.evaluate(act, episodes, first)
         else:

@@ -16,7 +16,8 @@ from rlhf_lab.run.build import Builder
 from rlhf_lab.run.checkpoint import Checkpoints
 from rlhf_lab.run.folder import RunFolder
 from rlhf_lab.run.hardware import pick_device
-from rlhf_lab.run.schema import is_part, settings_of, target
+from rlhf_lab.run.outline import target
+from rlhf_lab.run.schema import is_part, settings_of
 from rlhf_lab.text.codec import TextCodec, normal_form
 
 RunPath = str | os.PathLike[str]

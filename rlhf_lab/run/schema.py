@@ -1,17 +1,15 @@
 """Checks a config against the signatures of the classes it names, before anything is built."""
 
 import difflib
-import inspect
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal, get_type_hints
+from typing import Annotated, Any, Literal
 
-from hydra.utils import get_class
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from rlhf_lab.core.errors import LabError, first_line
-from rlhf_lab.core.imports import allow_local_modules
+from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.settings import Count, Natural, NonNegative
 from rlhf_lab.run.config import GROUPS, Config
+from rlhf_lab.run.outline import outline
 
 PARTS = (*GROUPS, "labels", "encoder")
 OPTIONAL_PARTS = ("encoder",)  # only tasks on text have one
@@ -58,6 +56,9 @@ class RunSettings(BaseModel):
     model_config = STRICT
     seed: Natural
     device: str
+    tf32: bool = False
+    bfloat16: bool = False
+    compile: bool = False
     threads: Count | None
     steps: Count
     resume: str | None
@@ -94,40 +95,25 @@ def is_part(value: Any) -> bool:
     return isinstance(value, dict) and "_target_" in value
 
 
-def target(node: Config, path: str) -> type:
-    if not str(node["_target_"]).startswith("rlhf_lab."):
-        allow_local_modules()
-    try:
-        return get_class(node["_target_"])
-    except Exception as error:
-        cause = first_line(error.__cause__ or error)
-        raise LabError(f"{path}._target_={node['_target_']} cannot be loaded: {cause}") from error
-
-
-def parameters(cls: type) -> dict[str, inspect.Parameter]:
-    return dict(inspect.signature(cls).parameters)
-
-
 def settings_of(node: Config) -> Config:
     return {key: value for key, value in node.items() if key != "_target_" and not is_part(value)}
 
 
 def _check_part(node: Config, path: str, inherited: dict[str, tuple[str, Any]]) -> set[str]:
     """Returns the inherited keys that this part takes."""
-    cls = target(node, path)
-    names = parameters(cls)
-    hints = get_type_hints(cls.__init__, include_extras=True)  # type: ignore[misc]
+    hints = outline(node, path).arguments
     own = {key: (f"{path}.{key}", value) for key, value in settings_of(node).items()}
-    taken = (own | inherited).keys() & names.keys() - set(PROVIDED)
-    for key in sorted(taken):
-        _check_value(*(inherited | own)[key], hints.get(key, Any))
+    taken = (own | inherited).keys() & hints.keys() - set(PROVIDED)
+    for key, setting in (inherited | own).items():  # in order: a later one may copy an earlier
+        if key in taken:
+            _check_value(*setting, hints[key])
 
     shared = {key: setting for key, setting in own.items() if key not in taken}
-    claimed, known = set(taken), set(names)
+    claimed, known = set(taken), set(hints)
     for key, child in node.items():
         if is_part(child):
             claimed |= _check_part(child, f"{path}.{key}", shared)
-            known |= parameters(target(child, path)).keys()
+            known |= outline(child, path).arguments.keys()
     for key in own.keys() - claimed:
         raise LabError(f"There is no setting {path}.{key}.{_suggestion(key, known - {*PROVIDED})}")
     return taken - own.keys()

@@ -17,11 +17,11 @@ from rlhf_lab.run.checkpoint import Checkpoints
 from rlhf_lab.run.config import Config, Request
 from rlhf_lab.run.console import ProgressReport
 from rlhf_lab.run.folder import Result, RunFolder
-from rlhf_lab.run.hardware import pick_device, threads
+from rlhf_lab.run.hardware import computing, pick_device
 from rlhf_lab.run.loop import Loop
 from rlhf_lab.run.metrics import MetricsFile, Row, read_metrics
 from rlhf_lab.run.outputs import export_labels, export_results
-from rlhf_lab.run.schema import check
+from rlhf_lab.run.schema import check_settings
 from rlhf_lab.run.showing import film_policy, suspects
 from rlhf_lab.run.signals import StopRequests
 from rlhf_lab.run.tracking import Tracker, choose_mode
@@ -40,13 +40,13 @@ class Training(Stateful):
     )
 
     def __init__(self, request: Request, config: Config, folder: RunFolder) -> None:
-        """Everything that can be refused is refused here, and nothing is written yet."""
+        """What only the built parts can refuse is refused here, and nothing is written yet."""
         self.config, self.folder, self.quiet = config, folder, request.quiet
-        self.settings = check(config)
+        self.settings = check_settings(config)
         self.settings.wandb.group = self.settings.wandb.group or request.sweep
         self.wandb_mode = choose_mode(self.settings.wandb.mode)
         builder = Builder(config, pick_device(self.settings.device, request.slot))
-        with threads(self.settings.threads):
+        with computing(self.settings):
             self.loop = Loop(builder, self.settings)
         self.uses_labels = "labels" in builder.built
         self._mention_ignored(request.overridden_keys, builder.idle)
@@ -79,7 +79,7 @@ class Training(Stateful):
         wandb, path = self.settings.wandb, self.folder.path
         self.tracker = Tracker(wandb, self.wandb_mode, self.config, path, self.wandb_id)
         try:
-            with threads(self.settings.threads), closing(self.loop.env):
+            with computing(self.settings), closing(self.loop.env), self.folder.room_reserved():
                 self._save()  # so that even a run killed at once keeps its W&B id
                 self.metrics.rewind(-1 if self.scored_at < 0 else self.loop.clock.step)
                 with self._annotator_open():
@@ -105,8 +105,9 @@ class Training(Stateful):
             log.info(
                 f"reward_model={name} uses no labels, so it ignores {', '.join(about_labels)}."
             )
+        applies = {"tf32": self.loop.device.type == "cuda", "bfloat16": self.loop.env.spec.text}
         for key in keys:
-            if (key.split(".")[0], key.split(".")[-1]) in idle:
+            if (key.split(".")[0], key.split(".")[-1]) in idle or not applies.get(key, True):
                 log.warning(f"{key} has no effect with this environment and these settings.")
 
     def _train(self, stop: StopRequests) -> None:

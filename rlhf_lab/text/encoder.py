@@ -147,6 +147,7 @@ class TextEncoder(nn.Module):
         for batch in hub.similar_lengths([len(row) for row in rows]):
             filler = self.tokenizer.pad_token_id or 0
             ids, mask = hub.pad([rows[at] for at in batch], self.model.device, filler=filler)
-            last = self.model(input_ids=ids, attention_mask=mask).last_hidden_state
+            with hub.precision(self.model):
+                last = self.model(input_ids=ids, attention_mask=mask).last_hidden_state.float()
             states |= {at: own[: len(rows[at])] for at, own in zip(batch, last, strict=True)}
         return [states[at] for at in range(len(rows))]

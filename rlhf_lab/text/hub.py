@@ -5,7 +5,8 @@ import hashlib
 import logging
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,23 @@ from torch import Tensor, nn
 from rlhf_lab.core.errors import LabError, first_line
 
 log = logging.getLogger(__name__)
+
+_bfloat16 = ContextVar("bfloat16", default=False)
+
+
+@contextmanager
+def in_bfloat16(enabled: bool) -> Iterator[None]:
+    """Meanwhile, models compute in it. Their weights, and all that is outside them, do not."""
+    token = _bfloat16.set(enabled)
+    try:
+        yield
+    finally:
+        _bfloat16.reset(token)
+
+
+def precision(model: Any) -> AbstractContextManager[Any]:
+    """Around each call of a model."""
+    return torch.autocast(model.device.type, torch.bfloat16) if _bfloat16.get() else nullcontext()
 
 
 @functools.cache
@@ -48,7 +66,11 @@ def load_incomplete(name: str, kind: str, **changes: Any) -> tuple[Any, set[str]
 
 
 def version(name: str) -> str:
-    """Changes when the model does, so that nothing cached for it goes stale."""
+    """Changes when the model or its precision does, so that nothing cached for it goes stale."""
+    return _revision(name) + ("/bfloat16" if _bfloat16.get() else "")
+
+
+def _revision(name: str) -> str:
     folder = Path(name).expanduser()
     if not folder.is_dir():
         with _loading(name) as transformers:
@@ -103,7 +125,12 @@ def run_causal(model: Any, ids: Tensor, mask: Tensor, keep: int = 1, **options: 
     positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
     # As indices: given a count, the output layer gets a strided slice, and is many times slower.
     kept = torch.arange(ids.shape[1] - keep, ids.shape[1], device=ids.device)
-    return model(ids, attention_mask=mask, position_ids=positions, logits_to_keep=kept, **options)
+    with precision(model):
+        output = model(
+            ids, attention_mask=mask, position_ids=positions, logits_to_keep=kept, **options
+        )
+    output.logits = output.logits.float()
+    return output
 
 
 def run_classifier(model: Any, encoded: Any) -> Tensor:
@@ -118,7 +145,8 @@ def run_classifier(model: Any, encoded: Any) -> Tensor:
             ]
             for key, own in encoded.items()
         }
-        outputs.append(model(**inputs).logits)
+        with precision(model):
+            outputs.append(model(**inputs).logits.float())
     order = torch.tensor([at for batch in batches for at in batch], device=model.device)
     return torch.cat(outputs)[order.argsort()]
 

@@ -37,13 +37,14 @@ class LocalModel:
         filler = self.tokenizer.pad_token_id or self.tokenizer.eos_token_id or 0
         for batch in hub.similar_lengths([len(row) for row in rows], tokens=8192):
             ids, mask = hub.pad([rows[at] for at in batch], self.device, self.causal, filler)
-            written = self.model.generate(
-                ids,
-                attention_mask=mask,
-                max_new_tokens=max_tokens,
-                do_sample=False,
-                pad_token_id=filler,
-            )
+            with hub.precision(self.model):
+                written = self.model.generate(
+                    ids,
+                    attention_mask=mask,
+                    max_new_tokens=max_tokens,
+                    do_sample=False,
+                    pad_token_id=filler,
+                )
             new = written[:, ids.shape[1] :] if self.causal else written
             answers |= zip(
                 batch, self.tokenizer.batch_decode(new, skip_special_tokens=True), strict=True
@@ -90,7 +91,8 @@ class LocalModel:
         if not self.causal:
             start = self.model.config.decoder_start_token_id
             spoken, real = hub.pad([(start, *tokens) for tokens in said], self.device)
-            logits = self.model(*hub.pad(rows, self.device), decoder_input_ids=spoken).logits
+            with hub.precision(self.model):
+                logits = self.model(*hub.pad(rows, self.device), decoder_input_ids=spoken).logits
             return logits[range(len(rows)), real.sum(1) - 1]
         shared = shared if self.reuses else [0] * len(rows)
         prefixes = [row[:count] for row, count in zip(rows, shared, strict=True)]

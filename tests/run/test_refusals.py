@@ -30,7 +30,7 @@ REFUSED = {
     "steps=-5": "steps=-5",
     "seed=one": "seed=one",
     "algo.gamma=1": "algo.gamma=1",
-    "algo.lr=inf": "algo.*lr=inf",
+    "algo.lr=inf": "algo.lr=inf",
     "algo.policy.hidden=[]": "hidden",
     "reward_model.threshold_variance=big": "'kl' or 'prob'",
     "reward_model.threshold_beta_min=5": "above threshold_beta_init",

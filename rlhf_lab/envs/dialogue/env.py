@@ -31,6 +31,7 @@ BYTES_A_WORD = 8  # room in an observation; where that is too little, the oldest
 class Dialogue(Env):
     """A step is one of the bot's replies. The user is the pre-trained model, and never changes."""
 
+    task = "dialogue"
     saved = ("user", "rng", "conversations")
     score_name = "reward a turn"
 
@@ -60,7 +61,7 @@ class Dialogue(Env):
             len(self.user.vocabulary),
             episode_steps=turns,
             segment_steps=turns,
-            task="dialogue",
+            task=self.task,
             words=self.user.vocabulary,
             factors=self.user.max_tokens,
             latent=self.user.sizes["latent"],

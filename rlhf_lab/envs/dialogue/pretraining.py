@@ -27,7 +27,8 @@ from rlhf_lab.text import words
 
 log = logging.getLogger(__name__)
 
-FEWEST_CONVERSATIONS, FEWEST_WORDS = 20, 10
+FEWEST_CONVERSATIONS = 20
+FEWEST_WORDS = 10
 
 Report = dict[str, float]
 

@@ -1,0 +1,111 @@
+"""PPO and SAC from us and from our peers, each set up from one of our configs."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from rlhf_lab.core.rng import Stream
+from rlhf_lab.run.build import Builder
+from rlhf_lab.run.config import Config
+from rlhf_lab.run.evaluation import actor
+from rlhf_lab.run.hardware import computing, pick_device
+from rlhf_lab.run.loop import Loop
+from rlhf_lab.run.schema import check
+
+
+class Ours:
+    def __init__(self, config: Config) -> None:
+        self.loop = Loop(Builder(config, pick_device(config["device"])), check(config))
+        self.act = actor(self.loop.algo.policy, Stream(0, device=self.loop.device), greedy=True)
+
+    def learn(self, steps: int) -> None:
+        """So many more."""
+        end = self.loop.clock.step + steps
+        with computing(self.loop.settings):
+            while self.loop.clock.step < end:
+                self.loop.iterate()
+
+
+class StableBaselines:
+    def __init__(self, config: Config) -> None:
+        from stable_baselines3.common.env_util import make_vec_env
+        from stable_baselines3.common.vec_env import VecNormalize
+
+        algo, seed = config["algo"], config["seed"]
+        self.env: Any = make_vec_env(config["env"]["id"], algo["copies"], seed)
+        self.normalised = algo["policy"].get("normalise", False)
+        if self.normalised:
+            self.env = VecNormalize(self.env, norm_reward=False)
+        name = config["choices"]["algo"]
+        settings, network = {"ppo": _ppo, "sac": _sac}[name](algo)
+        cls, network["activation_fn"] = self.find(name.upper(), algo["policy"]["activation"])
+        self.model = cls(
+            "MlpPolicy",
+            self.env,
+            gamma=algo["gamma"],
+            batch_size=algo["batch_size"],
+            policy_kwargs=network | {"net_arch": algo["policy"]["hidden"]},
+            seed=seed,
+            device=config["device"],
+            **settings,
+        )
+
+    def find(self, algo: str, activation: str) -> tuple[Any, Any]:
+        import stable_baselines3
+
+        return getattr(stable_baselines3, algo), {"relu": nn.ReLU, "tanh": nn.Tanh}[activation]
+
+    def learn(self, steps: int) -> None:
+        self.model.learn(steps, reset_num_timesteps=False)
+
+    def act(self, obs: np.ndarray) -> np.ndarray:
+        obs = self.env.normalize_obs(obs) if self.normalised else obs
+        return self.model.predict(obs, deterministic=True)[0]
+
+
+class Sbx(StableBaselines):
+    """The same interface, on JAX. It takes a GPU if JAX finds one."""
+
+    def find(self, algo: str, activation: str) -> tuple[Any, Any]:
+        import jax
+        import sbx
+
+        return getattr(sbx, algo), getattr(jax.nn, activation)
+
+
+def _ppo(algo: Config) -> tuple[Config, Config]:
+    def schedule(name: str) -> Callable[[float], float] | float:
+        return (lambda left: algo[name] * left) if algo[f"decay_{name}"] else algo[name]
+
+    settings = {
+        "learning_rate": schedule("lr"),
+        "clip_range": schedule("clip"),
+        "n_steps": algo["rollout"],
+        "n_epochs": algo["epochs"],
+        "gae_lambda": algo["lam"],
+        "ent_coef": algo["entropy_weight"],
+        "vf_coef": algo["value_weight"],
+        "max_grad_norm": algo["max_grad_norm"],
+    }
+    return settings, {"log_std_init": np.log(algo["policy"]["std"])}
+
+
+def _sac(algo: Config) -> tuple[Config, Config]:
+    settings = {
+        "learning_rate": algo["lr"],
+        "learning_starts": algo["random_steps"],
+        "tau": algo["tau"],
+        "train_freq": algo["rollout"],
+        "gradient_steps": round(algo["updates_per_step"] * algo["rollout"] * algo["copies"]),
+        "ent_coef": f"auto_{algo['temperature']}",
+    }
+    return settings, {}
+
+
+LIBRARIES: dict[str, type[Ours | StableBaselines]] = {
+    "rlhf_lab": Ours,
+    "Stable-Baselines3": StableBaselines,
+    "SBX": Sbx,
+}
