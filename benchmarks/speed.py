@@ -1,6 +1,6 @@
-"""Speed and memory: `python benchmarks/speed.py [CASE ...] [device=cuda]`, with the benchmark extra.
+"""Speed and memory: `python benchmarks/speed.py [CASE ...] [device=cuda]`, on Linux.
 
-Each measurement has a process of its own, kept to one core. Any other override is passed on too.
+It needs the benchmark extra. Each measurement has a process of its own, kept to one core.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 from multiprocessing import get_context
 from statistics import median
@@ -38,12 +39,13 @@ from rlhf_lab.run.training import Training
 TRUE = "reward_model=env tuned/algo=none"
 SAC = f"{TRUE} algo=sac algo.rollout=1 algo.random_steps=100"
 PPO = f"{TRUE} env=cartpole algo=ppo algo.decay_lr=false algo.policy.normalise=false"
-# Overrides, the steps that warm up (and compile SBX), and those that are then timed, five times.
+# Overrides, the steps that warm up (and compile SBX), and those in each timed turn.
 THROUGHPUT = {
-    "sac": (SAC, 200, 100),
+    "sac": (SAC, 120, 40),
     "ppo": (f"{PPO} algo.copies=1 algo.rollout=2048 algo.batch_size=64", 2048, 2048),
-    "ppo-wide": (PPO, 2048, 4096),
+    "ppo-wide": (PPO, 2048, 2048),
 }
+TURNS = 7
 GOAL = -200
 NOISY = "reward_model=adaptive labels.budget=300 noise_model.rate=0.3"
 GROWTH = "", "labels.budget=10000", "steps=640000"
@@ -51,28 +53,48 @@ ANSWERS = "--help", "algo=nope", "algo.lr=-1", "env=cartpole algo=sac", "env=top
 
 
 def throughput(name: str, given: str) -> Iterator[str]:
-    overrides, *steps = THROUGHPUT[name]
-    config = _config(f"{overrides} {given}")
-    found = {library: _apart(_steps_a_second, library, config, *steps) for library in LIBRARIES}
-    for library, (rate, megabytes) in found.items():
-        ratio = rate / found["Stable-Baselines3"][0]
-        yield f"{library}: {rate:,.0f} steps/s, {ratio:.2f} of Stable-Baselines3; {megabytes} MB"
+    """The libraries take turns, so that a machine whose speed drifts is fair to all."""
+    overrides, warm_up, steps = THROUGHPUT[name]
+    with ExitStack() as stack:
+        processes = {library: stack.enter_context(_process()) for library in LIBRARIES}
+        for library, process in processes.items():
+            process.submit(_start, library, _config(f"{overrides} {given}"), warm_up).result()
+        turns = [
+            {library: own.submit(_go_on, steps).result() for library, own in processes.items()}
+            for _ in range(TURNS)
+        ]
+        for library, process in processes.items():
+            rate = median(steps / turn[library] for turn in turns)
+            ratio = median(turn["Stable-Baselines3"] / turn[library] for turn in turns)
+            megabytes = process.submit(_megabytes).result()
+            yield f"{library}: {rate:,.0f} steps/s, ratio {ratio:.2f}; {megabytes} MB"
 
 
-def _steps_a_second(library: str, config: Config, warm_up: int, steps: int) -> float:
-    learner = LIBRARIES[library](config)
-    learner.learn(warm_up)
-    return steps / median(_seconds(learner.learn, steps) for _ in range(5))
+_learners: list[Any] = []  # in a library's process: its one
+
+
+def _start(library: str, config: Config, steps: int) -> None:
+    _learners.append(LIBRARIES[library](config))
+    _go_on(steps)
+
+
+def _go_on(steps: int) -> float:
+    return _seconds(_learners[0].learn, steps)
 
 
 def race(given: str) -> Iterator[str]:
     """Seconds of training, with neither side's start-up or evaluation."""
-    ours = [_apart(_to_the_end, _config(f"{NOISY} seed={s} {given}"))[0] for s in range(1, 11)]
-    theirs = [_apart(_to_the_goal, _config(f"{SAC} seed={s} {given}"))[0] for s in range(1, 4)]
+    ours, theirs = [], []
+    with _process() as own, _process() as other:
+        for seed in range(1, 11):
+            ours.append(own.submit(_to_the_end, _config(f"{NOISY} seed={seed} {given}")).result())
+            if seed <= 3:  # each takes minutes
+                config = _config(f"{SAC} seed={seed} {given}")
+                theirs.append(other.submit(_to_the_goal, config).result())
     for name, runs in ("rlhf_lab, noisy labels", ours), ("Stable-Baselines3, true reward", theirs):
         seconds, steps, scores = zip(*runs, strict=True)
-        each = ", ".join(f"{score:.0f}" for score in scores)
-        yield f"{name}: {median(seconds):.1f} s, {median(steps):,.0f} steps, {median(scores):.0f} ({each})"
+        yield f"{name}: {median(seconds):.1f} s and {median(steps):,.0f} steps"
+        yield f"  median {median(scores):.0f} of {', '.join(f'{score:.0f}' for score in scores)}"
     yield f"share of its time: {median(r[0] for r in ours) / median(r[0] for r in theirs):.2f}"
 
 
@@ -158,15 +180,18 @@ def _seconds(function: Callable[..., Any], *arguments: Any) -> float:
     return time.perf_counter() - started
 
 
+def _process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, get_context("spawn"), torch.set_num_threads, (1,))
+
+
 def _apart(function: Callable[..., Any], *arguments: Any) -> tuple[Any, int]:
-    """The result, and the peak memory in MB."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(_with_memory, function, *arguments).result()
+    """The result, and the peak memory."""
+    with _process() as process:
+        return process.submit(function, *arguments).result(), process.submit(_megabytes).result()
 
 
-def _with_memory(function: Callable[..., Any], *arguments: Any) -> tuple[Any, int]:
-    torch.set_num_threads(1)
-    return function(*arguments), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+def _megabytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
 
 
 CASES: dict[str, Callable[[str], Iterator[str]]] = {

@@ -28,7 +28,7 @@ PROGRAM = Path(sys.executable).with_name("rlhf-lab")
 SPEC = Spec((1,), low=(-1.0,), high=(1.0,), episode_steps=20, segment_steps=4)
 
 # Iterations of 28 steps, which end in the middle of the toys' episodes.
-QUICK = {"steps": 280, "algo.copies": 4, "algo.rollout": 7, "algo.batch_size": 32}
+QUICK = {"steps": 280, "algo.copies": 4, "algo.rollout": 7}
 QUICK |= {"labels.budget": 30, "labels.rounds": 3, "eval.episodes": 3, "eval.interim_episodes": 1}
 QUICK |= {"eval.times": 2, "wandb.mode": "disabled", "device": "cpu"}
 QUICK_PARTS = {
@@ -37,6 +37,7 @@ QUICK_PARTS = {
     "sac": {"algo.policy.hidden": "[16]", "algo.random_steps": 28, "algo.updates_per_step": 0.1},
 }
 QUICK_PARTS["sac"] |= {"algo.hand_over_updates": 2}
+QUICK_PARTS = {algo: own | {"algo.batch_size": 32} for algo, own in QUICK_PARTS.items()}
 
 
 def toy(name="Aim"):

@@ -73,3 +73,18 @@ def test_help_lists_the_options_without_importing_torch():
     assert "reward_model: adaptive, bradley_terry, composite" in done.stdout
     assert "| hydra" in done.stderr
     assert " torch" not in done.stderr
+
+
+@pytest.mark.parametrize("words", ["algo.lr=-1", "env=cartpole algo=sac", "env=topics algo=ppo"])
+def test_a_config_is_refused_without_importing_torch(words, tmp_path):
+    done = command("train", *words.split(), cwd=tmp_path, PYTHONPROFILEIMPORTTIME="1")
+    assert "Error: algo" in done.stderr and "| hydra" in done.stderr
+    assert " torch" not in done.stderr
+
+
+def test_a_control_run_never_imports_transformers_and_repeats_in_another_process(tmp_path):
+    words = *quick(*toy(), "seed=0"), f"hydra.run.dir={tmp_path}/apart"
+    done = command("train", *words, PYTHONPROFILEIMPORTTIME="1")
+    assert " torch" in done.stderr and " transformers" not in done.stderr
+    here = train(tmp_path / "here", *toy(), "seed=0")
+    assert read_result(tmp_path / "apart") | {"seconds": 0} == here | {"seconds": 0}

@@ -9,7 +9,7 @@ from rlhf_lab.algos.anchor import KL_NEEDS, distance_from_start
 from rlhf_lab.algos.critic import Critic, RewardScaler
 from rlhf_lab.core.clock import Clock
 from rlhf_lab.core.parts import Algo, Needs, Policy, RewardModel
-from rlhf_lab.core.records import Metrics, Steps
+from rlhf_lab.core.records import Metrics
 from rlhf_lab.core.replay import Replay
 from rlhf_lab.core.returns import clipped_surrogate, standardise
 from rlhf_lab.core.rng import Stream
@@ -82,8 +82,11 @@ class PPO(Algo):
         self.optimiser.lr = self.lr * left if self.decay_lr else self.lr
         clip = self.clip * left if self.decay_clip else self.clip
         for _ in range(self.epochs):
-            for batch in self.rng.permutation(len(steps)).split(self.batch_size):
-                parts = self._step(steps, batch, returns[batch], advantage[batch], clip)
+            order = self.rng.permutation(len(steps))
+            columns = steps.action, steps.logp, returns, advantage
+            batches = (column[order].split(self.batch_size) for column in columns)
+            for rows, *batch in zip(order.split(self.batch_size), *batches, strict=True):
+                parts = self._step(clip, steps.obs[rows], *batch)
 
         # Only now, so that the policy being improved was exactly the one that acted.
         observe(steps.obs, self.policy, self.critic)
@@ -104,14 +107,20 @@ class PPO(Algo):
             self.critic.forget(self.rng)
 
     def _step(
-        self, steps: Steps, batch: Tensor, returns: Tensor, advantage: Tensor, clip: float
+        self,
+        clip: float,
+        obs: Tensor,
+        action: Tensor,
+        logp: Tensor,
+        returns: Tensor,
+        advantage: Tensor,
     ) -> tuple[Tensor, ...]:
-        obs = steps.obs[batch]
-        scores = self.policy.score(obs, steps.action[batch])
-        log_ratio = scores.logp - steps.logp[batch]
+        scores = self.policy.score(obs, action)
+        log_ratio = scores.logp - logp
         gain = scores.total(clipped_surrogate(log_ratio, standardise(advantage)[:, None], clip))
         entropy = scores.total(scores.entropy)
         critic_loss = functional.mse_loss(self.critic(obs, scores.features), returns)
-        loss = self.value_weight * critic_loss - (gain + self.entropy_weight * entropy).mean()
+        objective = gain + self.entropy_weight * entropy if self.entropy_weight else gain
+        loss = self.value_weight * critic_loss - objective.mean()
         self.optimiser.minimise(loss, self.max_grad_norm)
         return gain, critic_loss, entropy, log_ratio

@@ -17,6 +17,7 @@ from rlhf_lab.nets.layers import Normaliser, stacked_mlp
 from rlhf_lab.nets.sparse import SparseMlp
 
 MIN_STD = 0.05  # a feature that has hardly moved before the first labels, such as a goal, yet may
+CACHED = 2**18  # a layer's outputs at a time; any more, and a CPU waits for its memory
 
 
 class Convolutions(nn.Module):
@@ -133,6 +134,7 @@ class RewardEnsemble(Ensemble):
         self.idle_settings = ("normalise", "sparse") if spec.pixels else ()
         self.tanh_output = tanh_output
         self.batch_limit = batch_limit(spec.obs_shape)
+        self.cached_rows = math.ceil(CACHED / (members * max(hidden)))
         self.actions = ActionSpace(spec)
         self.encoder = Convolutions(spec, members) if spec.pixels else nn.Identity()
         size = (Convolutions.size if spec.pixels else spec.obs_shape[0]) + spec.action_size
@@ -170,5 +172,7 @@ class RewardEnsemble(Ensemble):
 
     def rewards(self, obs: Tensor, action: Tensor) -> Tensor:
         inputs = torch.cat([self.encoder(obs), self.actions.features(action)], -1)
-        reward = self.mlp(self.normaliser(inputs)).squeeze(-1)
+        inputs = self.normaliser(inputs)
+        pieces = inputs.split(self.cached_rows, 1) if inputs.is_cpu else [inputs]
+        reward = torch.cat([self.mlp(piece) for piece in pieces], 1).squeeze(-1)
         return reward.tanh() if self.tanh_output else reward

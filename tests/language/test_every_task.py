@@ -1,5 +1,7 @@
 """What holds for control must hold for text."""
 
+import shutil
+
 import pytest
 import torch
 
@@ -7,7 +9,8 @@ import rlhf_lab
 from rlhf_lab import LabError
 from rlhf_lab.run.rescore import rescore
 from rlhf_lab.text import hub
-from tests.helpers import finish, make_loop, quick, toy, train
+from tests.helpers import finish, make_loop, quick, read_result, toy, train
+from tests.run.test_devices import assert_cuda_agrees_with_a_cpu
 from tests.run.test_resume import assert_same_run, crash_at, resume
 
 FAMILIES = [
@@ -55,6 +58,31 @@ def test_a_cuda_run_goes_on_on_a_cpu(tiny, tmp_path, family):
     run = train(tmp_path, *tiny.task(family[0]), *family[1:], "device=cuda")
     longer = rlhf_lab.train([f"resume={tmp_path}", "device=cpu", f"steps={2 * run.steps}"])
     assert (run.device, longer.status, longer.device) == ("cuda", "finished", "cpu")
+
+
+@pytest.mark.cuda
+@each_family
+def test_cuda_agrees_with_a_cpu(tiny, family, monkeypatch):
+    assert_cuda_agrees_with_a_cpu([*tiny.task(family[0]), *family[1:]], monkeypatch)
+
+
+@pytest.mark.parametrize("family", [FAMILIES[at] for at in (0, 4, 7)], ids=" ".join)
+def test_bfloat16_changes_the_weights_a_little(tiny, tmp_path, family):
+    settings = *tiny.task(family[0]), *family[1:]
+    full, half = (train(tmp_path / on, *settings, f"bfloat16={on}") for on in ("false", "true"))
+    assert half.weights_sha256 != full.weights_sha256
+    assert half.score == pytest.approx(full.score, abs=0.15)
+
+
+def test_a_model_that_is_lost_during_a_run_fails_it_and_it_goes_on_later(tiny, tmp_path):
+    """The answerer is loaded when it is first asked."""
+    model = shutil.copytree(tiny / "causal", tmp_path / "model")
+    weights = (model / "model.safetensors").rename(tmp_path / "away")
+    with pytest.raises(LabError, match=r"cannot be loaded.*network"):
+        train(tmp_path / "run", *tiny.task("prompting"), f"env.answerer.name={model}")
+    assert read_result(tmp_path / "run")["status"] == "failed"
+    weights.rename(model / "model.safetensors")
+    assert resume(tmp_path / "run").status == "finished"
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 import json
+import os
 import shutil
 
+import numpy as np
 import pytest
 
 import rlhf_lab
@@ -101,6 +103,31 @@ def test_a_disk_that_fills_up_in_any_write_of_a_checkpoint_loses_nothing(
         patch.setattr(checkpoint.torch, "save", filling)
         train(tmp_path, *toy("Faulty"), ALWAYS)
     assert read_result(tmp_path)["status"] == "failed"
+    resume(tmp_path)
+    assert_same_run(unbroken, tmp_path)
+
+
+def test_a_disk_that_stays_full_still_has_room_for_the_status(unbroken, tmp_path):
+    sync, iterate, room = os.fsync, Loop.iterate, []
+
+    def used():
+        return sum(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file())
+
+    def filled_by_another_program(loop):
+        room.extend([used()] if loop.clock.step == 140 else [])
+        return iterate(loop)
+
+    def syncing(file):
+        if room and used() > room[0]:
+            raise OSError(28, "No space left on device")
+        sync(file)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(Loop, "iterate", filled_by_another_program)
+        patch.setattr(os, "fsync", syncing)
+        train(tmp_path, *toy("Faulty"), ALWAYS)
+    assert read_result(tmp_path)["status"] == "failed"
+    assert len(np.load(tmp_path / "labels.npz")["label"]) == 30
     resume(tmp_path)
     assert_same_run(unbroken, tmp_path)
 
