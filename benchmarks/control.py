@@ -1,4 +1,4 @@
-"""The figures in docs/results.md: `python benchmarks/control.py [CASE ...]`."""
+"""The figures in docs/benchmarks.md: `python benchmarks/control.py [CASE ...]`."""
 
 from runs import main
 

@@ -21,9 +21,7 @@ class Speaker:
         self, run: Path, beams: int | None, rule: Selection, seed: int, device: str
     ) -> None:
         saved = SavedRun(run, device)
-        if saved.spec.task != "dialogue" or not isinstance(
-            policy := saved.policy(), DialoguePolicy
-        ):
+        if not isinstance(policy := saved.policy(), DialoguePolicy):
             raise LabError(
                 f"Only runs with env=dialogue can chat, not env={saved.config['choices']['env']}."
             )
