@@ -99,7 +99,8 @@ class AnswerLog:
         for _, swapped, truth, texts, packed in self._run(
             "SELECT * FROM questions WHERE number = ?", number
         ):
-            with np.load(io.BytesIO(packed), allow_pickle=False) as arrays:
+            # NumPy parses each header with `ast`, which two threads can break on Python 3.11.
+            with self.lock, np.load(io.BytesIO(packed), allow_pickle=False) as arrays:
                 pair = Segments(*(torch.from_numpy(arrays[name]) for name in PAIR))
                 scenes = [{k[2:]: arrays[k] for k in arrays if k[0] == side} for side in "01"]
             return Question(number, bool(swapped), truth, texts and json.loads(texts), pair, scenes)

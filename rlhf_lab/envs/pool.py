@@ -73,7 +73,7 @@ class PoolEnv(Simulator):
     ) -> None:
         self.can_render = _prepare_rendering()
         self.envpool = require("envpool", suite)
-        self.task = self._find(suite, id)
+        self.pool_id = self._find(suite, id)
         self.kwargs = (kwargs or {}) | (
             {"max_episode_steps": episode_steps} if episode_steps else {}
         )
@@ -93,7 +93,7 @@ class PoolEnv(Simulator):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*precision lowered")
             pool = self.envpool.make_gymnasium(
-                self.task, num_envs=count, num_threads=threads, seed=seed, **options
+                self.pool_id, num_envs=count, num_threads=threads, seed=seed, **options
             )
             _ = pool.observation_space, pool.action_space  # made on first use, with that warning
         return PoolCopies(pool)
