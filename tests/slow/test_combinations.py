@@ -63,7 +63,8 @@ def train(config, folder):
     losses = {name: value for row in history for name, value in row.items() if "loss" in name}
     assert losses and np.isfinite([*losses.values()]).all()
     assert ("reward/loss" in losses) == ("labels" in builder.built)
-    assert loop.weights_sha256() != before or config["choices"]["reward_model"] == "constant"
+    if loop.weights_sha256() == before:  # REINFORCE takes no step on equal rewards
+        assert len(loop.reward_model(loop.replay.latest(config["steps"])).unique()) == 1
     return "labels" in builder.built
 
 

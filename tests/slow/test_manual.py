@@ -16,6 +16,7 @@ from rlhf_lab.run.schema import check
 from tests.helpers import ROOT
 from tests.preferences import text_rows, write_lines
 from tests.slow.small import shrunk, stand_ins
+from tests.tiny import NOUNS
 
 pytestmark = pytest.mark.slow
 
@@ -69,6 +70,7 @@ PAGES = sorted(p for p in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if any(c
 def test_the_commands_of_a_page_work(page, tiny, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_lines(tmp_path / "preferences.jsonl", text_rows(10)[0])
+    (tmp_path / "prompts.txt").write_text("".join(f"the {noun}\n" for noun in NOUNS))
     run = train([], tiny, tmp_path / "runs/first", runs=True)
     (tmp_path / "labels.npz").write_bytes((run / "labels.npz").read_bytes())
     for number, (name, *words) in enumerate(commands(page)):
