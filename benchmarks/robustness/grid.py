@@ -17,7 +17,7 @@ NOISES = {f"{rate:g}": f"noise_model.rate={rate}" for rate in (0, 0.2, 0.3, 0.4)
 NOISES |= {name: f"noise_model={name}" for name in ("crowd", "systematic")}
 SEEDS = {noise: range(1, 11 if noise in ("0.3", "0.4") else 6) for noise in NOISES}
 CONTROL_SEEDS = range(1, 6)
-CHECK_NOISES = "0", "0.3"
+CHECK_NOISES = ("0.3",)
 HEAVY_NOISES = "0.3", "0.4"  # the oracle and the borrower run at these
 
 SPARSE = "net.sparse=true net.hidden=[16,16] weight_decay=0"  # the network that adaptive has
