@@ -129,7 +129,7 @@ def _figure(scores: Scores) -> bytes:
         for level in 0, 1:
             axes.axhline(level, color="0.8", linewidth=0.8, zorder=0)
         axes.set_xticks([*PLACES.values()], ["0", "20%", "30%", "40%", "crowd", "system-\natic"])
-        axes.set(title=task, xlabel="labels flipped, or other noise")
+        axes.set(title=task, xlabel="labels flipped, or other noise", ylim=(-0.08, 1.08))
     panels[0].set_ylabel("score (true reward: 1)")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
     return png(figure)
