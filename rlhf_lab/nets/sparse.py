@@ -37,7 +37,7 @@ class SparseMlp(nn.Module):
         return cast(StackedLinear, self.deep[0])
 
     def forward(self, inputs: Tensor) -> Tensor:
-        # Layers this narrow are twice as fast with a column for each input, and not a row.
+        # Layers this narrow are faster with a column for each input, and not a row.
         features = with_sizes(inputs.mT.contiguous(), 1)
         gates = ((SHARPNESS * self.attention).log_softmax(-1) / 2).exp() * features.shape[1] ** 0.5
         # Gating the weights is the same as gating the features, and far less work.

@@ -39,6 +39,7 @@ class CrossValidation(Trainer):
         sparse = self.net.sparse
         self.most_penalty = self.penalty if sparse else 0.0
         self.most_decay = 0.0 if sparse else self.optimiser.weight_decay
+        self.optimiser.weight_decay = self.most_decay  # a warm start comes before any `fit`
         if self.net.members < 2:
             raise LabError(
                 "Each member holds out a fold, so reward_model.net.members must be 2 or more."

@@ -21,7 +21,9 @@ class Speaker:
         self, run: Path, beams: int | None, rule: Selection, seed: int, device: str
     ) -> None:
         saved = SavedRun(run, device)
-        if not isinstance(policy := saved.policy(), DialoguePolicy):
+        if saved.spec.task != "dialogue" or not isinstance(
+            policy := saved.policy(), DialoguePolicy
+        ):
             raise LabError(
                 f"Only runs with env=dialogue can chat, not env={saved.config['choices']['env']}."
             )

@@ -32,14 +32,13 @@ def rescore(
         check_video_path(video)
     saved = SavedRun(run, device)
     settings = check_settings(saved.config)
-    env = saved.env()
-    if env.score_name is None:
-        raise LabError("This run has no environment to be scored in: it was given no env.id.")
-    episodes, policy = episodes or settings.eval.episodes, saved.policy()
-    seed = settings.seed if seed is None else seed
-    act, first = evaluation.trial(policy, seed, settings.eval.greedy, saved.device)
-
-    with computing(settings):
+    episodes, seed = episodes or settings.eval.episodes, settings.seed if seed is None else seed
+    with computing(settings):  # from the start: an encoder names its cache after the precision
+        env = saved.env()
+        if env.score_name is None:
+            raise LabError("This run has no environment to be scored in: it was given no env.id.")
+        policy = saved.policy()
+        act, first = evaluation.trial(policy, seed, settings.eval.greedy, saved.device)
         if record is None:
             scores = env.evaluate(act, episodes, first)
         else:
