@@ -41,11 +41,11 @@ SAC = f"{TRUE} algo=sac algo.rollout=1 algo.random_steps=100"
 PPO = f"{TRUE} env=cartpole algo=ppo algo.decay_lr=false algo.policy.normalise=false"
 # Overrides, the steps that warm up (and compile SBX), and those in each timed turn.
 THROUGHPUT = {
-    "sac": (SAC, 120, 40),
+    "sac": (SAC, 120, 20),
     "ppo": (f"{PPO} algo.copies=1 algo.rollout=2048 algo.batch_size=64", 2048, 2048),
     "ppo-wide": (PPO, 2048, 2048),
 }
-TURNS = 7
+TURNS = 15
 GOAL = -200
 NOISY = "reward_model=adaptive labels.budget=300 noise_model.rate=0.3"
 GROWTH = "", "labels.budget=10000", "steps=640000"
@@ -162,7 +162,9 @@ def answers(given: str) -> Iterator[str]:
     def ask(words: str) -> None:
         with TemporaryDirectory() as folder:
             line = [sys.executable, str(ROOT / "train.py"), *words.split()]
-            subprocess.run(line, cwd=folder, capture_output=True)
+            answer = subprocess.run(line, cwd=folder, capture_output=True, text=True)
+            if "Traceback" in answer.stderr or bool(answer.returncode) == (words == "--help"):
+                raise SystemExit(f"{words} got the wrong answer:\n{answer.stderr}")
 
     for words in ANSWERS:
         yield f"{words}: {median(_seconds(ask, words) for _ in range(3)):.2f} s"

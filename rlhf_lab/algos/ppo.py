@@ -9,9 +9,9 @@ from rlhf_lab.algos.anchor import KL_NEEDS, distance_from_start
 from rlhf_lab.algos.critic import Critic, RewardScaler
 from rlhf_lab.core.clock import Clock
 from rlhf_lab.core.parts import Algo, Needs, Policy, RewardModel
-from rlhf_lab.core.records import Metrics
+from rlhf_lab.core.records import Metrics, Scores
 from rlhf_lab.core.replay import Replay
-from rlhf_lab.core.returns import clipped_surrogate, standardise
+from rlhf_lab.core.returns import clipped_surrogate
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import (
     Activation,
@@ -86,16 +86,16 @@ class PPO(Algo):
             columns = steps.action, steps.logp, returns, advantage
             batches = (column[order].split(self.batch_size) for column in columns)
             for rows, *batch in zip(order.split(self.batch_size), *batches, strict=True):
-                parts = self._step(clip, steps.obs[rows], *batch)
+                last = self._step(clip, steps.obs.index_select(0, rows), *batch)
 
         # Only now, so that the policy being improved was exactly the one that acted.
         observe(steps.obs, self.policy, self.critic)
         self.policy.anneal(clock.progress)
-        gain, critic_loss, entropy, log_ratio = (part.detach() for part in parts)
+        scores, gain, critic_loss, log_ratio = last
         return metrics | {
             "algo/policy_loss": -gain.mean(),
             "algo/critic_loss": critic_loss,
-            "algo/entropy": entropy.mean(),
+            "algo/entropy": scores.total(scores.entropy.detach()).mean(),
             "algo/kl": (log_ratio.expm1() - log_ratio).mean(),
             "algo/lr": self.optimiser.lr,
             "algo/clip": clip,
@@ -114,13 +114,14 @@ class PPO(Algo):
         logp: Tensor,
         returns: Tensor,
         advantage: Tensor,
-    ) -> tuple[Tensor, ...]:
+    ) -> tuple[Scores, Tensor, Tensor, Tensor]:
         scores = self.policy.score(obs, action)
         log_ratio = scores.logp - logp
-        gain = scores.total(clipped_surrogate(log_ratio, standardise(advantage)[:, None], clip))
-        entropy = scores.total(scores.entropy)
+        advantage = functional.layer_norm(advantage, advantage.shape, eps=1e-16)  # standardises
+        gain = scores.total(clipped_surrogate(log_ratio, advantage[:, None], clip))
         critic_loss = functional.mse_loss(self.critic(obs, scores.features), returns)
-        objective = gain + self.entropy_weight * entropy if self.entropy_weight else gain
-        loss = self.value_weight * critic_loss - objective.mean()
-        self.optimiser.minimise(loss, self.max_grad_norm)
-        return gain, critic_loss, entropy, log_ratio
+        objective = gain.mean().sub(critic_loss, alpha=self.value_weight)
+        if self.entropy_weight:
+            objective = objective + self.entropy_weight * scores.total(scores.entropy).mean()
+        self.optimiser.minimise(-objective, self.max_grad_norm)
+        return scores, gain.detach(), critic_loss.detach(), log_ratio.detach()

@@ -2,13 +2,12 @@
 
 import copy
 import math
-from collections.abc import Sequence
 from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from rlhf_lab.core.action_space import ActionSpace
 from rlhf_lab.core.clock import Clock
 from rlhf_lab.core.parts import ONLINE, Algo, Needs, Policy, RewardModel
 from rlhf_lab.core.records import Metrics, Steps
@@ -16,23 +15,10 @@ from rlhf_lab.core.replay import Replay
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import BelowOne, Count, Fraction, Natural, Positive, Widths
 from rlhf_lab.core.spec import BOUNDED, VECTORS, Spec
-from rlhf_lab.nets.layers import orthogonal, stacked_mlp
 from rlhf_lab.nets.optimiser import Optimiser
+from rlhf_lab.nets.twin_q import TwinQ
 
 BATCHES_AT_ONCE = 16  # drawn and rewarded together, which costs less than one by one
-
-
-class TwinQ(nn.Module):
-    def __init__(self, spec: Spec, hidden: Sequence[int]) -> None:
-        super().__init__()
-        self.actions = ActionSpace(spec)
-        self.mlp = stacked_mlp(2, spec.obs_shape[0] + spec.action_size, hidden, "relu")
-        orthogonal(self.mlp, gain=1.0)
-
-    def forward(self, obs: Tensor, action: Tensor) -> Tensor:
-        """[2, B]."""
-        inputs = torch.cat([obs, self.actions.to_unit(action)], -1)
-        return self.mlp(inputs.expand(2, -1, -1)).squeeze(-1)
 
 
 class SAC(Algo):
@@ -119,23 +105,26 @@ class SAC(Algo):
         return metrics
 
     def _step(self, steps: Steps, reward: Tensor) -> Metrics:
-        log_temperature = self.temperature["log"]
         with torch.no_grad():
-            temperature = log_temperature.exp()
+            temperature = self.temperature["log"].exp()
             action, logp = self.policy.sample(steps.next_obs, self.rng)
             value = self.target(steps.next_obs, action).amin(0) - temperature * logp[:, 0]
-            target = reward + self.gamma * ~steps.terminated * value
-        critic_loss = 2 * (self.critic(steps.obs, steps.action) - target).square().mean()
+            target = reward.add(value.masked_fill_(steps.terminated, 0), alpha=self.gamma)
+        values = self.critic(steps.obs, steps.action)
+        critic_loss = 2 * functional.mse_loss(values, target.expand_as(values))
         self.critic_optimiser.minimise(critic_loss)
 
         action, logp = self.policy.sample(steps.obs, self.rng)
-        policy_loss = (temperature * logp[:, 0] - self.critic(steps.obs, action).amin(0)).mean()
-        self.policy_optimiser.minimise(policy_loss)
-
-        entropy = -logp.detach().mean()
-        self.temperature_optimiser.minimise(
-            log_temperature.exp() * (entropy + self.spec.action_size)
+        value, slope = self.critic.lower(steps.obs, action)
+        mean_logp = logp.mean()
+        # This has the gradient of temperature·logp - value.
+        self.policy_optimiser.minimise(
+            temperature * mean_logp - (slope * action).sum() / len(steps)
         )
+
+        entropy = -mean_logp.detach()
+        # The gradient of temperature·(entropy - its target), in the temperature's logarithm.
+        self.temperature_optimiser.descend([temperature * (entropy + self.spec.action_size)])
 
         self.updates += 1
         if self.updates % self.target_every == 0:
@@ -145,7 +134,7 @@ class SAC(Algo):
                 )
         return {
             "algo/critic_loss": critic_loss.detach(),
-            "algo/policy_loss": policy_loss.detach(),
+            "algo/policy_loss": -temperature * entropy - value.mean(),
             "algo/entropy": entropy,
             "algo/temperature": temperature,
         }

@@ -31,14 +31,14 @@ class Replay(Stateful):
         return (self.table.stop - self._first_row) * self.copies
 
     def add(self, steps: Steps) -> None:
-        ages = []
-        for ended in steps.terminated | steps.truncated:
-            ages.append(self.age)
-            self.age = torch.where(ended, 0, self.age + 1)
+        time = self.table.numbers(0, len(steps) + 1)[:, None]
+        began = torch.where(steps.terminated | steps.truncated, time[1:], -self.age)
+        ages = time - torch.cat([-self.age[None], began]).cummax(0).values
+        self.age = ages[-1].clone()
         columns = {
             name: getattr(steps, name) for name in ("action", "logp", "terminated", "truncated")
         }
-        self.table.append({**columns, "age": torch.stack(ages), **self._obs_columns(steps)})
+        self.table.append({**columns, "age": ages[:-1], **self._obs_columns(steps)})
 
     def cut(self) -> None:
         """The running episodes were abandoned: count their last steps as truncated."""

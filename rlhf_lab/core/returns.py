@@ -58,6 +58,8 @@ def advantage_weights(advantage: Tensor, temperature: float, cap: float) -> Tens
 
 
 def clipped_surrogate(log_ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
-    """min(q·A, clip(q, 1 - ε, 1 + ε)·A), PPO's objective (Schulman et al., 2017)."""
-    ratio = log_ratio.exp()
-    return torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
+    """min(q·A, clip(q, 1 - ε, 1 + ε)·A), PPO's objective (Schulman et al., 2017).
+
+    For either sign of A that is min(q·A, A + ε·|A|), whose gradient is less work.
+    """
+    return (log_ratio.exp() * advantage).clamp(max=advantage.add(advantage.abs(), alpha=clip))

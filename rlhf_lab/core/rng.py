@@ -31,7 +31,7 @@ class Stream:
 
     def gumbel(self, *shape: int) -> Tensor:
         """Added to logits, it makes their order that of draws without replacement."""
-        return -(-self.uniform(*shape).log()).log()
+        return self.uniform(*shape).log_().neg_().log_().neg_()
 
     def integers(self, below: int, *shape: int) -> Tensor:
         return torch.randint(below, shape, generator=self.generator, device=self.device)

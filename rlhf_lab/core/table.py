@@ -30,7 +30,9 @@ class Table:
         stop = self.stop + count
         self._reserve(stop, columns)
         kept = min(count, self._allocated)
-        slots = self.numbers(stop - kept, stop) % self._allocated
+        slots: slice | Tensor = slice(self.stop, stop)
+        if stop > self._allocated:
+            slots = self.numbers(stop - kept, stop) % self._allocated
         for name, values in columns.items():
             self._columns[name][slots] = values[count - kept :].to(self.device)
         self.start, self.stop = max(self.start, stop - self._allocated), stop
@@ -40,7 +42,8 @@ class Table:
 
     def read(self, name: str, rows: Tensor, *index: Tensor) -> Tensor:
         """One column at the given row numbers, indexed further by `index`."""
-        return self._columns[name][(rows % self._allocated, *index)]
+        slots = rows % self._allocated if self.start else rows
+        return self._columns[name][(slots, *index)]
 
     def rows(self, start: int, stop: int) -> Columns:
         """A copy of these rows of every column."""

@@ -116,7 +116,9 @@ class Codec:
 
     def raw_actions(self, actions: np.ndarray) -> np.ndarray:
         """Decode a batch of actions: each row is ready for `env.step`."""
-        if self.choices:
+        if len(self.sizes) == 1:
+            actions = actions + self.start
+        elif self.choices:
             actions = np.stack(np.unravel_index(actions, self.sizes), -1) + self.start
         elif np.issubdtype(self.action_space.dtype, np.integer):
             actions = actions.round()

@@ -77,7 +77,9 @@ class StackedLinear(nn.Module):
         self.bias = nn.Parameter(torch.empty(members, 1, outputs).uniform_(-bound, bound))
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return torch.baddbmm(self.bias, inputs, self.weight)
+        if self.weight.shape[-1] == 1:  # a matrix product this thin is slow
+            return (inputs * self.weight.mT).sum(-1, keepdim=True) + self.bias
+        return torch.bmm(inputs, self.weight).add_(self.bias)
 
     def on_columns(self, inputs: Tensor) -> Tensor:
         """[E, in, B] to [E, out, B]."""

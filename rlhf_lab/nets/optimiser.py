@@ -1,6 +1,6 @@
 """The optimiser behind every update."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -43,32 +43,35 @@ class Optimiser:
     ) -> Tensor:
         """One step. Gradients are computed for this optimiser's parameters alone."""
         grads = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
-        with torch.no_grad():
-            divisor = None
-            if max_grad_value is not None:
-                grads = tuple(grad.clamp(-max_grad_value, max_grad_value) for grad in grads)
-            if max_grad_norm is not None:
-                norm = torch.stack(torch._foreach_norm(grads)).norm()
-                divisor = (norm / max_grad_norm).clamp(min=1)
-            self.steps += 1
-            for own_lr, rows in self.groups.items():
-                torch._fused_adamw_(
-                    [self.parameters[row] for row in rows],
-                    [grads[row].contiguous() for row in rows],  # the kernel ignores strides
-                    [self.mean[row] for row in rows],
-                    [self.square[row] for row in rows],
-                    [],
-                    [self.steps] * len(rows),
-                    lr=self.lr if own_lr is None else own_lr * self.lr / self.full_lr,
-                    beta1=0.9,
-                    beta2=0.999,
-                    weight_decay=self.weight_decay if own_lr is None else 0.0,
-                    eps=self.eps,
-                    amsgrad=False,
-                    maximize=False,
-                    grad_scale=divisor,
-                )
+        if max_grad_value is not None:
+            grads = tuple(grad.clamp(-max_grad_value, max_grad_value) for grad in grads)
+        self.descend(grads, max_grad_norm)
         return loss.detach()
+
+    @torch.no_grad()
+    def descend(self, grads: Sequence[Tensor], max_norm: float | None = None) -> None:
+        divisor = None
+        if max_norm is not None:
+            norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(list(grads))))
+            divisor = (norm / max_norm).clamp_(min=1)
+        self.steps += 1
+        for own_lr, rows in self.groups.items():
+            torch._fused_adamw_(
+                [self.parameters[row] for row in rows],
+                [grads[row].contiguous() for row in rows],  # the kernel ignores strides
+                [self.mean[row] for row in rows],
+                [self.square[row] for row in rows],
+                [],
+                [self.steps] * len(rows),
+                lr=self.lr if own_lr is None else own_lr * self.lr / self.full_lr,
+                beta1=0.9,
+                beta2=0.999,
+                weight_decay=self.weight_decay if own_lr is None else 0.0,
+                eps=self.eps,
+                amsgrad=False,
+                maximize=False,
+                grad_scale=divisor,
+            )
 
     def state_dict(self) -> State:
         return {"moments": [self.steps, *self.mean, *self.square]}

@@ -54,5 +54,6 @@ class SquashedPolicy(Policy):
 def _logp(raw: Tensor, noise: Tensor, log_std: Tensor) -> Tensor:
     """ln N(raw) - ln(1 - tanh²(raw)), in a form that stays finite for large values."""
     constant = 0.5 * math.log(math.tau) + 2 * math.log(2)
-    squash = 2 * (raw + functional.softplus(-2 * raw))
-    return (squash - log_std - (0.5 * noise.square() + constant)).sum(-1, keepdim=True)
+    terms = torch.addcmul(log_std, noise, noise, value=0.5).add(raw, alpha=2)
+    terms = terms.sub(functional.softplus(raw, beta=2), alpha=4)
+    return -constant * raw.shape[-1] - terms.sum(-1, keepdim=True)
