@@ -78,6 +78,7 @@ class Training(Stateful):
         self.logged_up_to = max([self.logged_up_to, *steps])
         wandb, path = self.settings.wandb, self.folder.path
         self.tracker = Tracker(wandb, self.wandb_mode, self.config, path, self.wandb_id)
+        go_on = f"rlhf-lab train resume={shlex.quote(str(path))}"
         try:
             with computing(self.settings), closing(self.loop.env), self.folder.room_reserved():
                 self._save()  # so that even a run killed at once keeps its W&B id
@@ -88,11 +89,13 @@ class Training(Stateful):
                 self._show()
         except (KeyboardInterrupt, SystemExit):  # submitit exits, once it has requeued the job
             self._report_early_end("interrupted")
-            log.info(f"Stopped. To go on: rlhf-lab train resume={shlex.quote(str(path))}")
+            log.info(f"Stopped. To go on: {go_on}")
             raise
         except Exception as error:
             log.debug("The run failed.", exc_info=True)
             self._report_early_end("failed", error=first_line(error))
+            if isinstance(error, OSError):
+                log.info(f"To go on once the error below is mended: {go_on}")
             raise
         finally:
             self.tracker.finish(self.result)

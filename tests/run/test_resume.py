@@ -107,7 +107,7 @@ def test_a_disk_that_fills_up_in_any_write_of_a_checkpoint_loses_nothing(
     assert_same_run(unbroken, tmp_path)
 
 
-def test_a_disk_that_stays_full_still_has_room_for_the_status(unbroken, tmp_path):
+def test_a_disk_that_stays_full_still_has_room_for_the_status(unbroken, tmp_path, capsys):
     sync, iterate, room = os.fsync, Loop.iterate, []
 
     def used():
@@ -127,6 +127,7 @@ def test_a_disk_that_stays_full_still_has_room_for_the_status(unbroken, tmp_path
         patch.setattr(os, "fsync", syncing)
         train(tmp_path, *toy("Faulty"), ALWAYS)
     assert read_result(tmp_path)["status"] == "failed"
+    assert f"resume={tmp_path}" in capsys.readouterr().out
     assert len(np.load(tmp_path / "labels.npz")["label"]) == 30
     resume(tmp_path)
     assert_same_run(unbroken, tmp_path)
