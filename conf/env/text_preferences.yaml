@@ -15,7 +15,7 @@ env:
   path: ???  # JSON Lines, JSON, CSV, TSV or Parquet
   test_path: null  # a file to score on; null: hold out some of the prompts
   test_share: 0.2  # of the prompts
-  clean: 0  # how many of the first votes to train on have been checked
+  clean: 0  # how many of the file's first votes have been checked
   columns:  # null: the usual names and spellings
     _target_: rlhf_lab.data.mapping.Mapping
     prompt: null  # a list of columns is joined

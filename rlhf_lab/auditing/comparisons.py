@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from rlhf_lab.data.votes import Preferences
 
-# Unnamed repeats that disagree less often than this are copies of a row, not second opinions.
+# Where an annotator's repeats disagree less often than this, they are copies, not second opinions.
 COPIES_BELOW = 0.02
 
 
@@ -28,8 +28,7 @@ class Ballots:
 
     @cached_property
     def tally(self) -> np.ndarray:
-        """[2, pairs]: the votes for each side."""
-        return np.stack([self.by_pair(self.sign < 0), self.by_pair(self.sign > 0)])
+        return _tally(self.pair, self.sign, self.pairs)
 
 
 class Comparisons:
@@ -47,16 +46,13 @@ class Comparisons:
         side = np.nan_to_num(2 * votes.label - 1).astype(int) * self.decided
         self.sign = np.where(self.mirrored, -side, side)
 
-        self.tally = np.stack([self._by_pair(self.sign < 0), self._by_pair(self.sign > 0)])
+        self.tally = _tally(self.pair, self.sign, len(self.sides))
         self.contradicted = self.tally.min(0) > 0  # for each pair
         _, first, same = _distinct(np.stack([self.pair, self.sign, votes.annotator], 1))
         self.original = first[same]  # the first vote that says the same, from the same annotator
         self.duplicate = self.decided & (self.original != np.arange(len(shown)))
 
-        repeated = self.tally.sum(0) > 1
-        second_opinions = self.contradicted.sum() > COPIES_BELOW * repeated.sum()
-        unnamed = np.array([not name for name in votes.names])[votes.annotator]
-        self.counted = self.decided & (~self.duplicate | (unnamed & second_opinions))
+        self.counted = self.decided & (~self.duplicate | self._thinks_again(votes.annotator))
         counted = (values[self.counted] for values in (self.pair, self.sign, votes.annotator))
         pair, sign, annotator = counted
         self.ballots = Ballots(pair, sign, annotator, len(self.sides), len(votes.names))
@@ -86,8 +82,17 @@ class Comparisons:
         )
         return int(sum(closed)) // 3, on_cycle
 
-    def _by_pair(self, values: np.ndarray) -> np.ndarray:
-        return np.bincount(self.pair, values, len(self.sides))
+    def _thinks_again(self, annotator: np.ndarray) -> np.ndarray:
+        """Whether the vote's annotator gives second opinions. The unnamed count as one."""
+        met, _, meeting = _distinct(np.stack([annotator, self.pair], 1))
+        own = _tally(meeting, self.sign, len(met))
+        torn, repeated = (np.bincount(met[:, 0], kind) for kind in (own.min(0) > 0, own.sum(0) > 1))
+        return (torn > COPIES_BELOW * repeated)[annotator]
+
+
+def _tally(pair: np.ndarray, sign: np.ndarray, pairs: int) -> np.ndarray:
+    """[2, pairs]: the votes for each side."""
+    return np.stack([np.bincount(pair, side, pairs) for side in (sign < 0, sign > 0)])
 
 
 def _distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

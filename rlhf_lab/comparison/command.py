@@ -19,6 +19,8 @@ from rlhf_lab.run.survey import FINISHED, survey
 from rlhf_lab.run.tracking import Tracker, choose_mode
 
 PAGE = "report.html"
+TABLES = "summary", "runs", "comparisons"
+SIGNATURE = b'<meta name="generator" content="rlhf_lab">'
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Report:
             settings, choose_mode("auto"), {}, self.folder, secrets.token_hex(6), "report"
         )
         files = [self.folder / PAGE, *(self.folder / f"{name}.png" for name in plots.NAMES)]
-        shown = {"summary": self.summary, "runs": self.runs, "comparisons": self.comparisons}
+        shown = {name: getattr(self, name) for name in TABLES}
         tracker.log_media({**shown}, [path for path in files if path.exists()])
         tracker.finish({})
         if tracker.failed:
@@ -56,7 +58,7 @@ def report(directory: str | os.PathLike[str]) -> Report:
     if not runs:
         advice = "Name a sweep's folder, such as multirun/DATE/TIME."
         raise LabError(" ".join([f"There are no runs in {directory}.", *notes, advice]))
-    _check_not_an_audit(folder)
+    _check_folder(folder)
     study = Study(runs)
     pairs = combinations(study.best(plots.MOST_LINES), 2)
     duels = {pair: duel for pair in pairs if (duel := study.duel(*pair))}
@@ -75,19 +77,25 @@ def report(directory: str | os.PathLike[str]) -> Report:
         shown=_shown,
     )
 
-    for name, rows in ("summary", summary), ("runs", each_run), ("comparisons", compared):
+    write_text(folder / PAGE, page)  # first, since it marks the other files as a report's
+    for name, rows in zip(TABLES, (summary, each_run, compared), strict=True):
         path = folder / f"{name}.csv"
         write_csv(path, rows) if rows else path.unlink(missing_ok=True)
     for name in plots.NAMES:
         path = folder / f"{name}.png"
         write_bytes(path, pictures[name]) if name in pictures else path.unlink(missing_ok=True)
-    write_text(folder / PAGE, page)
     return Report(folder, summary, each_run, compared, notes, _text(study, notes, folder))
 
 
-def _check_not_an_audit(folder: Path) -> None:
+def _check_folder(folder: Path) -> None:
+    """An earlier report's files may be replaced, but nobody else's."""
     if (folder / "audit.json").exists():
         raise LabError(f"{folder} holds an audit, whose {PAGE} this would replace. Move it first.")
+    page = folder / PAGE
+    if not (page.is_file() and SIGNATURE in page.read_bytes()):
+        names = [PAGE, *(f"{name}.csv" for name in TABLES), *(f"{n}.png" for n in plots.NAMES)]
+        for path in filter(Path.exists, map(folder.joinpath, names)):
+            raise LabError(f"{path} is not from a report, which would replace it. Move it first.")
 
 
 def _headline(study: Study) -> str:

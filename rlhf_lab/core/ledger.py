@@ -17,7 +17,7 @@ RECENT_EPISODES = 10
 class Ledger(Stateful):
     """True rewards by step id, and which labels are wrong.
 
-    Only the scripted annotator, the run's measurements and `rewards/fixed.py` read it.
+    Only the annotators, the run's measurements and `rewards/fixed.py` read it.
     """
 
     saved = ("rewards", "verdicts", "running", "recent")

@@ -45,6 +45,7 @@ class Env(Part):
     score_name: str | None = "return"  # None where nothing can score a policy
     frames_per_second: float = 30
     samples: Sequence[dict[str, str | float]] = ()  # what the latest evaluation said, for reading
+    annotators: Sequence[str] = ()  # the names of those whom its `corpus` numbers
 
     @abstractmethod
     def start(self, copies: int) -> None: ...
@@ -208,10 +209,11 @@ class Algo(Part):
 
 
 class Annotator(Part):
-    """Neither method may block: answers can come later, and in any order."""
+    """`ask` and `collect` must not block: answers can come later, and in any order."""
 
     takes_questions = True  # False if it has only what it can `recall`
     budget: int | None = None  # how many questions it will be asked in all
+    names: Sequence[str] = ()  # of those whom its labels number, where it knows them
 
     @abstractmethod
     def ask(self, items: Segments) -> None: ...

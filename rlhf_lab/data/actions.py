@@ -1,6 +1,7 @@
 """Actions in users' files."""
 
 import logging
+from types import EllipsisType
 
 import numpy as np
 
@@ -19,12 +20,14 @@ def spec_of(obs_shape: tuple[int, ...], actions: np.ndarray) -> Spec:
     return Spec(obs_shape, 0, tuple(actions.min(0).tolist()), tuple(actions.max(0).tolist()))
 
 
-def fit_actions(actions: np.ndarray, spec: Spec, name: str) -> np.ndarray:
+def fit_actions(
+    actions: np.ndarray, spec: Spec, name: str, real: np.ndarray | EllipsisType = ...
+) -> np.ndarray:
     """[N, ..., k] floats as the learner holds them: clipped, or where discrete, [N, ...] whole."""
     check_width(actions, name, 1 if spec.choices else spec.action_size)
     if not spec.choices:
         clipped = actions.clip(spec.low, spec.high).astype(np.float32)
-        if (share := (clipped != actions).mean()) > 0.05:
+        if (share := (clipped != actions)[real].mean()) > 0.05:
             log.warning(
                 f"{share:.0%} of the file's actions are outside the environment's range and "
                 "were clipped. Are they in its units?"

@@ -1,5 +1,6 @@
 """Users' `.npz` files. Nothing in them is ever unpickled."""
 
+import hashlib
 import io
 import zipfile
 import zlib
@@ -73,6 +74,13 @@ def open_arrays(path: Path, needed: str, newest_format: int) -> Iterator[Arrays]
             yield arrays
     except DAMAGE as error:
         raise LabError(f"the file is damaged ({first_line(error)}).") from error
+
+
+def digest_arrays(*arrays: np.ndarray) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
 
 
 def pack_arrays(arrays: dict[str, Any]) -> bytes:

@@ -100,7 +100,7 @@ def _plain(label: str) -> str:
     try:
         return f"{float(label.replace(',', '.')):g}"
     except ValueError:
-        words = re.findall(r"[^\W_]+", label.casefold())
+        words = re.findall(r"[^\W_]+|[<>=+]+", label.casefold())
         return " ".join(words) if words else label.strip("- ")
 
 

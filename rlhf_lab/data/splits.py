@@ -1,8 +1,10 @@
 """The files of a task with clean and noisy labels."""
 
 import hashlib
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,8 +12,10 @@ from rlhf_lab.core.errors import LabError
 from rlhf_lab.data import public
 from rlhf_lab.data.labelled import Item, check_paired
 
+log = logging.getLogger(__name__)
+
 FILES = "train_clean", "train_clean_noisy_labels", "train_noisy", "dev", "test"
-SUFFIXES = {".tsv", ".csv", ".jsonl", ".json", ".conll", ".txt", ".bio", ".iob"}
+SUFFIXES = {".tsv", ".csv", ".jsonl", ".json", ".parquet", ".conll", ".txt", ".bio", ".iob"}
 
 T = TypeVar("T")
 
@@ -31,21 +35,18 @@ def read_splits(source: str, read: Callable[[Path], list[Item]]) -> Splits:
     train, paired, pool, dev, test = (read(paths[f]) if f in paths else [] for f in FILES)
     if paired:
         check_paired(train, paired)
-    # By the text alone, so that every run has the same split and repeats stay together.
-    if not test:
-        test, train, paired = _split_off(train, paired, range(2))
-        if not dev:
-            dev, train, paired = _split_off(train, paired, range(2, 3))
-        if not (train and test):
-            raise LabError(f"{paths[FILES[0]]} has too few items to hold some out for testing.")
-    return Splits(train, paired, pool, dev, test)
+    splits = Splits(train, paired, pool, dev, test)
+    splits = splits if test else _split_off(splits)
+    if not (splits.train and splits.test):
+        raise LabError(f"{paths[FILES[0]]} has too few items to hold some out for testing.")
+    return splits
 
 
 def _paths(source: str) -> dict[str, Path]:
     path = Path(source).expanduser()
     if path.is_file():
         return {FILES[0]: path}
-    if source in public.DATA_SETS and not path.exists():
+    if public.is_public(f"{source}/{FILES[0]}.tsv") and not path.exists():
         return {name: public.fetch(f"{source}/{name}.tsv") for name in FILES}
     if not path.is_dir():
         raise LabError(f"env.path={source} does not exist.")
@@ -53,7 +54,9 @@ def _paths(source: str) -> dict[str, Path]:
     for file in sorted(path.iterdir()):
         plain = Path(file.name.lower().removesuffix(".gz"))
         name = FILES[0] if plain.stem == "train" else plain.stem
-        if name in FILES and plain.suffix in SUFFIXES:
+        if name in FILES and plain.suffix not in SUFFIXES:
+            log.warning(f"{file} is not read: it ends in none of {', '.join(sorted(SUFFIXES))}.")
+        elif name in FILES:
             if name in paths:
                 raise LabError(f"{paths[name]} and {file} are both the {name} file. Keep one.")
             paths[name] = file
@@ -62,12 +65,22 @@ def _paths(source: str) -> dict[str, Path]:
     return paths
 
 
-def _split_off(train: list[Item], paired: list[Item], tenths: range) -> tuple[list[Item], ...]:
-    held = [tenth(" ".join(item.pieces)) in tenths for item in train]
-    kept = (
-        [i for i, out in zip(items, held, strict=False) if not out] for items in (train, paired)
+def _split_off(given: Splits) -> Splits:
+    """By the text alone, so that every run has the same split and repeats stay together."""
+    parts = {item.pieces: tenth(" ".join(item.pieces)) for item in given.train}
+    held = {text for text, part in parts.items() if part < (2 if given.dev else 3)}
+    known = {label for item in given.train if item.pieces not in held for label in item.labels}
+    if known:  # a rare class is needed for training
+        held -= {item.pieces for item in given.train if not known.issuperset(item.labels)}
+    kept = [item.pieces not in held for item in given.train]
+    out = [item for item in given.train if item.pieces in held]
+    return Splits(
+        list(compress(given.train, kept)),
+        list(compress(given.paired, kept)),
+        [item for item in given.pool if item.pieces not in held],
+        given.dev or [item for item in out if parts[item.pieces] == 2],
+        [item for item in out if parts[item.pieces] < 2],
     )
-    return [item for item, out in zip(train, held, strict=True) if out], *kept
 
 
 def hold_out(

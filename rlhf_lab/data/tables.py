@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,6 +80,11 @@ def plain_name(name: str) -> str:
     return "_".join(normal_form(name).casefold().replace("-", " ").split())
 
 
+def _cell(value: Any) -> Any:
+    """pandas writes NaN for what is missing."""
+    return None if isinstance(value, float) and math.isnan(value) else value
+
+
 def _parquet_sheet(path: Path, layouts: Sequence[Layout]) -> Sheet:
     arrow, parquet = require("pyarrow", "parquet"), require("pyarrow.parquet", "parquet")
     data, gzipped = read_bytes(path)
@@ -94,7 +100,7 @@ def _parquet_sheet(path: Path, layouts: Sequence[Layout]) -> Sheet:
     except (arrow.ArrowException, OSError, UnicodeError) as error:
         raise LabError(f"{path} is a damaged Parquet file: {first_line(error)}") from error
     rows = [
-        Row(f"{path}, row {at}", values, keys, range(at, at + 1))
+        Row(f"{path}, row {at}", tuple(map(_cell, values)), keys, range(at, at + 1))
         for at, values in enumerate(zip(*columns, strict=True))
     ]
 
@@ -117,7 +123,7 @@ def _json_sheet(path: Path, file: TextFile, layouts: Sequence[Layout]) -> Sheet:
             layout = layout if rows else _best(layouts, names)
             found[names] = _find(layout, names, where)
         keys = found[names]
-        rows.append(Row(where, tuple(record.get(key) for key in keys), keys, place))
+        rows.append(Row(where, tuple(_cell(record.get(key)) for key in keys), keys, place))
 
     def without(dropped: Collection[int]) -> bytes:
         if by_line:

@@ -48,7 +48,7 @@ class TextPreferences(Preferences):
 
 def read_text_preferences(path: Path, mapping: Mapping) -> TextPreferences:
     sheet = read_sheet(path, _layouts(mapping))
-    winners = range(PROMPTS + max(1, len(mapping.given("prompt"))), len(sheet.layout))
+    winners = range(PROMPTS + (len(mapping.given("prompt")) or 2), len(sheet.layout))
     texts: dict[str, int] = {}
     sides: dict[tuple[int, int], int] = {}
     compared = []
@@ -77,6 +77,8 @@ def _layouts(mapping: Mapping) -> list[Layout]:
         return named or [Column(USUAL[name], option if needed else None)]
 
     rest = [*columns("annotator", False), Column(["format"], None), *columns("prompt", False)]
+    if not mapping.given("prompt"):
+        rest.append(Column(["input"], None))  # what an instruction is about, as Alpaca has it
     sided = [*columns("response_a"), *columns("response_b"), *rest, *columns("winner")]
     ranked = [*columns("chosen"), *columns("rejected"), *rest]
     asks_sided = any(map(mapping.given, ["response_a", "response_b", "winner", "a_wins", "b_wins"]))
@@ -107,7 +109,7 @@ def _texts(row: Row, winners: range) -> tuple[str, str, str]:
         if row.values[column] is None:
             raise LabError(f"{row.where} has no {row.keys[column]}.")
     pieces = (_as_text(_content(row, column)) for column in range(PROMPTS, winners.start))
-    prompt = "\n\n".join(filter(None, pieces))
+    prompt = "\n\n".join(filter(None, dict.fromkeys(pieces)))
     a, b = _content(row, FIRST), _content(row, SECOND)
     if isinstance(a, list) and isinstance(b, list):
         shared = 0
@@ -117,11 +119,17 @@ def _texts(row: Row, winners: range) -> tuple[str, str, str]:
         prompt = opening if prompt in opening else f"{prompt}\n\n{opening}".strip()
         return prompt, _as_text(a[shared:]), _as_text(b[shared:])
     a, b = _as_text(a), _as_text(b)
-    if row.keys[PROMPTS] is None and not winners:
+    if not (any(row.keys[PROMPTS : winners.start]) or winners):
         prompt = _shared_opening(a, b)
-    if prompt and a.startswith(prompt) and b.startswith(prompt):
-        a, b = a[len(prompt) :].strip(), b[len(prompt) :].strip()
-    return prompt, a, b
+    elif not (_repeats(a, prompt) and _repeats(b, prompt)):
+        return prompt, a, b
+    return prompt, a[len(prompt) :].strip(), b[len(prompt) :].strip()
+
+
+def _repeats(response: str, prompt: str) -> bool:
+    """Whether it opens with the prompt, which "History" and "Hi!" do not with "Hi"."""
+    rest = response.removeprefix(prompt)
+    return rest != response and (rest[:1].isspace() or not prompt[-1].isalnum())
 
 
 def _shared_opening(a: str, b: str) -> str:

@@ -41,12 +41,14 @@ def read_trajectory_preferences(path: Path, spec: Spec | None = None) -> Traject
         obs, action, mask = map(_paired, ("obs", "act", "mask"), a, b)
         if obs.dtype != np.uint8 or obs.ndim != 6:  # all but pictures are flattened
             obs = finite_floats(obs.reshape(*mask.shape, -1), "obs_a or obs_b")
+        elif obs.shape[-1] < obs.shape[-3]:  # channels last, as a camera gives them
+            obs = np.ascontiguousarray(np.moveaxis(obs, -1, -3))
         floats = finite_floats(action.reshape(*mask.shape, -1), "act_a or act_b")
         spec = spec or spec_of(obs.shape[3:], action[mask])
         if spec.pixels and obs.shape[3:] != spec.obs_shape:
             raise LabError(f"obs_a must hold bytes, in pictures of shape {spec.obs_shape}.")
         check_width(obs, "obs_a", spec.obs_shape[-1])
-        action = fit_actions(floats, spec, "act_a and act_b")
+        action = fit_actions(floats, spec, "act_a and act_b", mask)
     except LabError as error:
         raise LabError(f"{path}: {error}") from error
     ids = np.full(mask.shape[:2], ELSEWHERE)

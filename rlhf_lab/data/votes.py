@@ -45,7 +45,7 @@ class Preferences:
         vetted: int,
         simulated: bool,
     ) -> Corpus:
-        """Of the `chosen` votes, given their rows' `pairs`. The first `vetted` are declared clean.
+        """Of the `chosen` votes, given their rows' `pairs`. The file's first `vetted` are clean.
 
         Where noise is `simulated`, all count as clean. Otherwise the noisy label of a vetted pair
         is another vote on it, if there is one.
@@ -53,10 +53,8 @@ class Preferences:
         if not len(chosen):
             raise LabError("The file has no answers to learn from.")
         rows, label = self.votes.row[chosen], self.votes.label[chosen]
-        given, checked = (
-            np.where(label == 0.5, TIE, label).astype(int),
-            np.arange(len(rows)) < vetted,
-        )
+        given, checked = np.where(label == 0.5, TIE, label).astype(int), chosen < vetted
+        vetted = int(checked.sum())
         clean, noisy = np.where(checked | simulated, given, NO_LABEL), given.copy()
         if vetted and not simulated:
             sides = self.sides[rows].tolist()

@@ -1,6 +1,5 @@
 """Logged episodes in place of a simulator."""
 
-import hashlib
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,6 +16,7 @@ from rlhf_lab.core.settings import Count
 from rlhf_lab.core.spec import ACTING
 from rlhf_lab.core.state import State
 from rlhf_lab.data.actions import spec_of
+from rlhf_lab.data.arrays import digest_arrays
 from rlhf_lab.data.demonstrations import Demonstrations, read_demonstrations
 from rlhf_lab.envs.gym import GymEnv
 from rlhf_lab.envs.spaces import spec_for
@@ -58,11 +58,12 @@ class Offline(Env):
         self.rewards = np.full(len(ended), np.nan) if logged.rewards is None else logged.rewards
 
         longest = int(np.diff(np.flatnonzero(ended), prepend=-1).max())
+        every = logged.obs, logged.actions, self.next_obs, self.rewards, logged.terminated, ended
         self.spec = replace(
             spec or spec_for(*_spaces(logged), longest, segment_steps),
             offline=True,
             rewarded=logged.rewards is not None,
-            data_sha256=hashlib.sha256(logged.obs.tobytes() + logged.actions.tobytes()).hexdigest(),
+            data_sha256=digest_arrays(*every),
         )
         if self.simulator is None:
             self.score_name, self.idle_settings = None, ("episode_steps", "kwargs")

@@ -100,8 +100,9 @@ class PoolEnv(Simulator):
 
     def _find(self, suite: str, name: str) -> str:
         """walker-walk is WalkerWalk-v1 there, and button-press is MetaWorld/ButtonPress-v3."""
-        pattern = r"MetaWorld/(\w+)-v3" if suite == "metaworld" else r"(\w+)-v1"
-        matches = (re.fullmatch(pattern, task) for task in self.envpool.list_all_envs())
+        pattern = r"(?:MetaWorld/)?(\w+)-v\d"
+        makers = self.envpool.registration.registry.specs  # its names do not tell suites apart
+        matches = (re.fullmatch(pattern, task) for task in makers if suite in makers[task][0])
         tasks = {
             re.sub(r"(?<=[a-z])(?=[A-Z])", "-", match[1]).lower(): match[0]
             for match in matches

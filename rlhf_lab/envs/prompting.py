@@ -134,6 +134,8 @@ class Prompting(ExampleEnv[Question]):
         return f"{self.unsolved(question)} {question.answer}"
 
     def is_right(self, question: Question, answer: str) -> bool:
+        if answer in self.options and question.answer in self.options:
+            return answer == question.answer
         return tabmwp.normalise(answer) == tabmwp.normalise(question.answer)
 
 

@@ -46,6 +46,7 @@ class PreferenceEnv(OneStepEnv):
     ) -> None:
         self.width, self.clean = BYTES_A_TOKEN * encoder.max_tokens, clean
         self.file = self.test_file = read_text_preferences(public.locate(path), columns)
+        self.annotators = self.file.votes.names
         usable, dropped = self._usable(self.file, encoder)
         if test_path is None:
             held = _held_out(self.file, test_share)[self.file.votes.row[usable]]

@@ -15,6 +15,8 @@ class TextClassifier:
     def __init__(self, name: str, device: torch.device) -> None:
         self.model = hub.load_model(name, "AutoModelForSequenceClassification").to(device)
         self.name, self.tokenizer, config = name, hub.load_tokenizer(name), self.model.config
+        if config.pad_token_id is None:  # by which a decoder finds each text's end
+            config.pad_token_id = hub.padding_id(self.tokenizer)
         self.labels = [config.id2label[at].casefold() for at in range(config.num_labels)]
         self.exclusive = (
             len(self.labels) > 1 and config.problem_type != "multi_label_classification"

@@ -40,12 +40,12 @@ def load_tokenizer(name: str, words: bool = False) -> Any:
     """`words`: for sentences that are already split. Shared, so leave its settings alone."""
     with _loading(name) as transformers:
         options = {"add_prefix_space": True} if words else {}
-        return transformers.AutoTokenizer.from_pretrained(name, **options)
+        return transformers.AutoTokenizer.from_pretrained(_at_home(name), **options)
 
 
 def load_config(name: str) -> Any:
     with _loading(name) as transformers:
-        return transformers.AutoConfig.from_pretrained(name)
+        return transformers.AutoConfig.from_pretrained(_at_home(name))
 
 
 def load_model(name: str, kind: str, **changes: Any) -> Any:
@@ -60,7 +60,7 @@ def load_incomplete(name: str, kind: str, **changes: Any) -> tuple[Any, set[str]
     """The same, with the names of the weights that had to be made up."""
     with _loading(name) as transformers:
         model, report = getattr(transformers, kind).from_pretrained(
-            name, dtype=torch.float32, output_loading_info=True, **changes
+            _at_home(name), dtype=torch.float32, output_loading_info=True, **changes
         )
     return model.eval().requires_grad_(False), set(report["missing_keys"])
 
@@ -68,6 +68,10 @@ def load_incomplete(name: str, kind: str, **changes: Any) -> tuple[Any, set[str]
 def version(name: str) -> str:
     """Changes when the model or its precision does, so that nothing cached for it goes stale."""
     return _revision(name) + ("/bfloat16" if _bfloat16.get() else "")
+
+
+def _at_home(name: str) -> str:
+    return str(Path(name).expanduser()) if name.startswith("~") else name
 
 
 def _revision(name: str) -> str:
@@ -84,6 +88,10 @@ def context_size(config: Any, tokenizer: Any) -> int:
     """The most tokens that a model with this config takes."""
     positions = getattr(config, "max_position_embeddings", None) or 2**20
     return min(positions, tokenizer.model_max_length)
+
+
+def padding_id(tokenizer: Any) -> int | None:
+    return tokenizer.eos_token_id if tokenizer.pad_token_id is None else tokenizer.pad_token_id
 
 
 def save_trained_only(model: nn.Module) -> None:

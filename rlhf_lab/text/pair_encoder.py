@@ -34,8 +34,7 @@ class PairEncoder(TextEncoder):
 
     def _load(self, name: str, config: Any) -> tuple[Any, int]:
         config.num_labels, config.problem_type = 1, None
-        padding = self.tokenizer.pad_token_id
-        config.pad_token_id = self.tokenizer.eos_token_id if padding is None else padding
+        config.pad_token_id = hub.padding_id(self.tokenizer)
         with torch.random.fork_rng(devices=[]):  # cached vectors must not depend on the run's seed
             torch.default_generator.manual_seed(0)
             model, missing = hub.load_incomplete(

@@ -9,6 +9,9 @@ import rlhf_lab
 from rlhf_lab import LabError
 from rlhf_lab.auditing import models
 from rlhf_lab.auditing.command import summary
+from rlhf_lab.auditing.comparisons import Comparisons
+from rlhf_lab.data.mapping import Mapping
+from rlhf_lab.data.text_preferences import read_text_preferences
 from rlhf_lab.text.encoder import TextEncoder
 from tests.helpers import command, read_csv
 from tests.preferences import aim_pairs, as_ranked, text_rows, write_arrays, write_lines
@@ -146,3 +149,10 @@ def test_neither_the_input_nor_a_strangers_file_is_written_over(tmp_path):
     (tmp_path / "labels.csv").write_text("mine")
     with pytest.raises(LabError, match="not from an audit"):
         rlhf_lab.audit(path.rename(tmp_path / "pairs.npz"), tmp_path)
+
+
+def test_repeats_are_evidence_from_one_who_wavers_and_copies_from_one_who_does_not(tmp_path):
+    rows = [vote("tea", "rice", winner, "judge") for winner in "aaab"]
+    rows += [vote("tea", "rice", "a", "clerk")] * 3
+    file = read_text_preferences(write_lines(tmp_path / "votes.jsonl", rows), Mapping())
+    assert Comparisons(file).counted.tolist() == [True] * 5 + [False] * 2

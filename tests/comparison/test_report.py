@@ -137,3 +137,11 @@ def test_a_report_can_be_a_wandb_run(tmp_path):
     assert media["summary.nrows"] == 2
     assert (media["report._type"], media["scores._type"]) == ("html-file", "image-file")
     assert len(rlhf_lab.report(tmp_path).runs) == 4
+
+
+@pytest.mark.parametrize("name", ["summary.csv", "scores.png", "report.html"])
+def test_a_report_replaces_nobody_elses_file(name, tmp_path):
+    (write_sweep(tmp_path, {"seed": [0]}) / name).write_text("mine")
+    with pytest.raises(rlhf_lab.LabError, match=f"{name} is not from a report"):
+        rlhf_lab.report(tmp_path)
+    assert (tmp_path / name).read_text() == "mine"

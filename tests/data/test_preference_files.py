@@ -193,3 +193,38 @@ def test_a_pickle_is_never_loaded(tmp_path):
     (tmp_path / "a.npz").write_bytes(pickle.dumps(aim_pairs(4)[0]))
     with pytest.raises(LabError, match="is a pickle"):
         read_trajectory_preferences(tmp_path / "a.npz")
+
+
+def test_labels_that_differ_only_in_a_sign_keep_their_own_meanings(tmp_path):
+    (path := tmp_path / "signs.csv").write_bytes(relabelled("A>B", "A < B", "a=b"))
+    assert read(path, a_wins="A>B", b_wins="A<B", tie="A=B") == EXPECTED
+    with pytest.raises(LabError, match="'a=b' is not a, b or tie"):
+        read(path, a_wins="A>B", b_wins="A<B")
+
+
+@pytest.mark.parametrize(
+    ("record", "texts"),
+    [
+        ({"prompt": "Hi"}, ("Hi", "Hi! Can I help?", "History is long.")),
+        ({"instruction": "Greet", "input": "Ada"}, ("Greet\n\nAda", "Hello", "No")),
+        ({"instruction": "Greet", "input": np.nan}, ("Greet", "Hello", "No")),
+        ({"input": "Greet"}, ("Greet", "Hello Ada", "Hello you")),
+    ],
+)
+def test_a_prompt_is_read_whole_and_takes_nothing_from_the_responses(record, texts, tmp_path):
+    path = write_lines(tmp_path / "a.jsonl", [record | {"chosen": texts[1], "rejected": texts[2]}])
+    assert read(path)[0][:3] == texts
+
+
+def test_pictures_may_have_their_channels_last(tmp_path):
+    last = np.random.default_rng(0).integers(256, size=(2, 3, 40, 36, 3), dtype=np.uint8)
+    arrays = aim_pairs(2)[0] | {"obs_a": last, "obs_b": last[::-1]}
+    file = read_trajectory_preferences(write_arrays(tmp_path / "a.npz", arrays))
+    assert file.spec.obs_shape == (3, 40, 36)
+    assert (file.pairs.obs[:, 0, :, 1].numpy() == last[..., 1]).all()
+
+
+def test_padding_is_not_taken_for_actions_out_of_range(tmp_path, caplog):
+    arrays = aim_pairs(5)[0] | {"mask_a": np.tile([1, 0, 0], (5, 1))}
+    read_trajectory_preferences(write_arrays(tmp_path / "a.npz", arrays))
+    assert "clipped" not in caplog.text

@@ -10,7 +10,7 @@ from rlhf_lab.data.conversations import read_conversations
 from rlhf_lab.data.labelled import read_classes, read_tags
 from rlhf_lab.data.prompts import read_prompts
 from rlhf_lab.data.questions import dialogue_acts, read_questions, train_and_test
-from rlhf_lab.data.splits import read_splits
+from rlhf_lab.data.splits import read_splits, tenth
 from tests.helpers import make_loop, public_data, quick
 
 ROWS = [('Say "café", twice', "food"), ("Goal", "sport")]
@@ -135,3 +135,24 @@ def test_the_public_files_are_read_whole():
     train, test = dialogue_acts()
     assert not {q.text for q in train} & {q.text for q in test}
     assert sum(q.answer == "promise" for q in test) == len(test) / 4
+
+
+def test_what_is_held_out_leaves_the_pool_too_and_a_rare_class_stays(tmp_path, caplog):
+    rows = [{"text": f"text {at}", "label": "ab"[at % 2]} for at in range(100)]
+    next(row for row in rows if tenth(row["text"]) == 0)["label"] = "rare"
+    for name in "train.csv", "train_noisy.csv", "test.xlsx":
+        write_csv(tmp_path / name, rows)
+    splits = read_splits(str(tmp_path), lambda path: read_classes(path, None, None))
+    train, pool, dev, test = (
+        {item.pieces for item in items}
+        for items in (splits.train, splits.pool, splits.dev, splits.test)
+    )
+    assert pool == train and dev and test and len(train | dev | test) == 100
+    assert not train & (dev | test)
+    assert ("rare",) in [item.labels for item in splits.train]
+    assert "test.xlsx is not read" in caplog.text
+
+
+def test_a_public_data_set_of_another_kind_is_refused():
+    with pytest.raises(LabError, match="dailydialog does not exist"):
+        read_splits("dailydialog", read_tags)

@@ -105,3 +105,8 @@ def test_filming_a_pooled_task_without_egl_says_what_to_install(monkeypatch):
 def test_a_mistyped_task_gets_the_nearest_names():
     with pytest.raises(LabError, match="nearest are walker-walk"):
         PoolEnv(Stream(0), "dmc", "walker-wlak")
+
+
+def test_another_suites_task_is_not_taken_for_deepmind_controls():
+    with pytest.raises(LabError, match="pendulum-swingup"):
+        PoolEnv(Stream(0), "dmc", "pendulum")

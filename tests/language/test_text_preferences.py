@@ -4,6 +4,7 @@ import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 import rlhf_lab
+from rlhf_lab.text.classifier import TextClassifier
 from rlhf_lab.text.codec import pack
 from tests.helpers import make_loop, quick, train
 from tests.preferences import as_ranked, text_rows, write_lines
@@ -76,3 +77,14 @@ def test_responses_that_truncation_makes_alike_are_counted(tiny, tmp_path, capsy
     account = capsys.readouterr().out.splitlines()[0]
     assert "has 60 votes" in account
     assert "1 with no answer, 1 whose responses are the same" in account
+
+
+def test_a_decoder_that_names_no_padding_judges_a_batch_from_home(tiny, tmp_path, monkeypatch):
+    model = AutoModelForSequenceClassification.from_pretrained(tiny / "causal", num_labels=1)
+    model.config.pad_token_id = None
+    model.save_pretrained(tmp_path / "judge")
+    AutoTokenizer.from_pretrained(tiny / "causal").save_pretrained(tmp_path / "judge")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    judge = TextClassifier("~/judge", torch.device("cpu"))
+    alone = judge.reward(PROMPTS[:1], RESPONSES[:1])
+    assert judge.reward(PROMPTS, RESPONSES)[0].item() == pytest.approx(alone.item(), abs=1e-4)
