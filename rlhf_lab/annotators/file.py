@@ -14,6 +14,8 @@ from rlhf_lab.core.records import NO_LABEL, TIE, Corpus, Labels, Segments
 from rlhf_lab.core.rng import CPU, Stream
 from rlhf_lab.core.settings import Natural
 from rlhf_lab.core.spec import ON_FILE
+from rlhf_lab.core.state import State
+from rlhf_lab.data.arrays import digest_arrays
 from rlhf_lab.data.trajectory_preferences import read_trajectory_preferences
 from rlhf_lab.labels.noise import Noise
 
@@ -25,6 +27,8 @@ class FileAnnotator(Annotator):
         ON_FILE: "Train a reward on the file with env=text_preferences, and name it as env.judge."
     }
     takes_questions = False
+    saved = ("digest",)
+    digest = ""  # of its own file
 
     def __init__(
         self,
@@ -40,19 +44,23 @@ class FileAnnotator(Annotator):
         if env.spec.supervised:
             if path is not None or vetted:
                 raise LabError("This task reads its own labels: use env.path and env.clean.")
-            corpus = env.corpus(noise_model.errs)
+            corpus, self.names = env.corpus(noise_model.errs), env.annotators
         elif path is None:
             raise LabError("annotator.path needs a value: add annotator.path=PREFERENCES.npz")
         else:
             file = read_trajectory_preferences(Path(path).expanduser(), env.spec)
             corpus = file.corpus(file.answered(), file.pairs.__getitem__, vetted, noise_model.errs)
+            self.names = file.votes.names
+            data = file.votes.label, file.pairs.obs.numpy(), file.pairs.action.numpy()
+            self.digest = digest_arrays(*data)
         order = rng.child("order", CPU).permutation(len(corpus))  # so that any budget is a sample
         self.corpus = corpus[order].to(rng.device)
         self.noisy, self.who = self.corpus.noisy, self.corpus.annotator
         if noise_model.errs:
             labels = noise_model.corrupt(self._labels(self.corpus, self.noisy, self.who))
             self.noisy = torch.where(labels.decided, labels.target.argmax(-1), self.noisy)
-            self.who = labels.annotator
+            if not torch.equal(self.who, labels.annotator):  # a simulated crowd has taken over
+                self.who, self.names = labels.annotator, ()
         self.answers: Labels | None = None
 
     def ask(self, items: Segments) -> None:
@@ -80,6 +88,10 @@ class FileAnnotator(Annotator):
             return None
         cells = torch.bincount((clean * self.choices + self.noisy)[both], minlength=self.choices**2)
         return cells.view(self.choices, -1).float()
+
+    def load_state_dict(self, state: State) -> None:
+        if state["digest"] != self.digest:
+            raise LabError("The file at annotator.path has changed since this run. Start another.")
 
     def _labels(self, corpus: Corpus, given: Tensor, who: Tensor) -> Labels:
         target = functional.one_hot(given.clamp(min=0), self.choices).float()

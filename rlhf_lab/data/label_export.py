@@ -18,14 +18,14 @@ from rlhf_lab.text.codec import SEPARATOR, TextCodec, transcript, unpack
 FORMAT = 1
 
 
-def write_preferences(path: Path, labels: Labels, names: Sequence[str] | None = None) -> None:
+def write_preferences(path: Path, labels: Labels, names: Sequence[str | int]) -> None:
     """`label` is 0 where a is preferred, 1 where b is, and 0.5 for a tie."""
     labels = labels.to(torch.device("cpu"))
     items = labels.items
     arrays = {
         "format": np.array(FORMAT),
         "label": labels.target[:, 0, 1].numpy(),
-        "annotator": labels.annotator.numpy() if names is None else np.array(names),
+        "annotator": np.array(names),
         "vetted": labels.vetted.numpy(),
     }
     for name, values in ("obs", items.observations()), ("act", items.action), ("mask", items.mask):
@@ -33,15 +33,15 @@ def write_preferences(path: Path, labels: Labels, names: Sequence[str] | None = 
     write_bytes(path, pack_arrays(arrays))
 
 
-def write_text_labels(path: Path, labels: Labels, spec: Spec) -> None:
+def write_text_labels(path: Path, labels: Labels, names: Sequence[str | int], spec: Spec) -> None:
     """JSON Lines, with a class, a sentence's tags or a preference on each line."""
     labels = labels.to(torch.device("cpu"))
-    write_records(path, (label_record(labels[at], spec) for at in range(len(labels))))
+    write_records(path, (label_record(labels[at], name, spec) for at, name in enumerate(names)))
 
 
-def label_record(label: Labels, spec: Spec) -> dict[str, Any]:
+def label_record(label: Labels, name: str | int, spec: Spec) -> dict[str, Any]:
     label = label.to(torch.device("cpu"))
-    who = {"annotator": int(label.annotator), "vetted": bool(label.vetted)}
+    who = {"annotator": name, "vetted": bool(label.vetted)}
     if spec.labelled:
         return _answer(label, spec) | who
     texts = pair_texts(label.items, TextCodec(spec)) if spec.text else {}

@@ -43,7 +43,7 @@ class Confusion(Denoiser):
             )
         self.annotator, self.full = annotator, estimate == "full"
         self.tags, self.smoothing = spec.words if io else (), smoothing
-        self.idle_settings = () if spec.labelled else ("estimate",)
+        self.idle_settings = ("estimate",) if annotator.takes_questions else ()
 
     def prepare(self) -> None:
         counts = self.annotator.confusions(self.full)

@@ -1,5 +1,6 @@
 """When to ask for labels, how many, and about what."""
 
+import logging
 import math
 from typing import ClassVar, Literal
 
@@ -18,6 +19,8 @@ from rlhf_lab.labels.samplers import Sampler, choose
 from rlhf_lab.labels.source import LabelSource
 from rlhf_lab.nets.ensemble import Ensemble
 
+log = logging.getLogger(__name__)
+
 PICTURE_BYTES = 2**30  # the most that pictures kept only for queries may take up
 
 
@@ -28,6 +31,7 @@ class Feedback(LabelSource):
         COMPARABLE: "Preferences are between two: set env.group to 2 or more."
     }
     saved = ("asked", "next_round")
+    warned = False
 
     def __init__(
         self,
@@ -75,6 +79,12 @@ class Feedback(LabelSource):
             members = torch.bincount(starts // self.group)
             starts = starts[members[starts // self.group] == self.group]
         if len(starts) < 2:
+            if clock.step >= self.history and not self.warned:
+                self.warned = True
+                log.warning(
+                    f"labels.history={self.history} holds no two segments to compare, so no "
+                    f"labels are asked for. A segment takes {self.length} steps of every copy."
+                )
             return
         if not self.annotator.takes_questions:
             self.annotator.recall(self.budget)

@@ -72,7 +72,7 @@ class Ensemble(RewardNet):
         """Shown the items of the first labels, before it is fitted to them."""
 
     def recalibrate(self, items: Segments) -> None:
-        """Shown the items of all labels, before each round of fitting."""
+        """Shown the items of the labels, before each round of fitting to them."""
 
     def complexity(self) -> Tensor:
         """Half the squared weights, but for those of a pretrained encoder.

@@ -1,5 +1,6 @@
 """A trainer that chooses its own regularisation, from the labels alone."""
 
+import logging
 import math
 from collections.abc import Sequence
 
@@ -11,6 +12,8 @@ from rlhf_lab.core.records import Labels, Metrics, Segments
 from rlhf_lab.labels.adaptive import estimate
 from rlhf_lab.labels.denoiser import Verdict, accept
 from rlhf_lab.rewards.trainer import Trainer, count_verdicts
+
+log = logging.getLogger(__name__)
 
 SHARES = 1, 1 / 4, 1 / 16  # of `penalty` or `weight_decay`, for each candidate
 PENALTY_LABELS = 1000  # `penalty` is for this many. Like a prior, it counts for less among more
@@ -43,6 +46,11 @@ class CrossValidation(Trainer):
         if self.net.members < 2:
             raise LabError(
                 "Each member holds out a fold, so reward_model.net.members must be 2 or more."
+            )
+        if any(hasattr(parameter, "own_lr") for parameter in self.optimiser.parameters):
+            log.warning(
+                "The members share the encoder, which is fine-tuned on every fold. So no label "
+                "is quite held out, and the noise may be underestimated."
             )
 
     def fit(self, labels: Labels) -> Metrics:

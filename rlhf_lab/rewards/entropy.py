@@ -13,10 +13,10 @@ MEMORY_STEPS = 32_768  # the cost of a distance grows with the states it is meas
 MEMORY_PICTURES = 2048
 
 
-def neighbour_distance(states: Tensor, memory: Tensor, neighbours: int = NEIGHBOURS) -> Tensor:
+def neighbour_distance(states: Tensor, memory: Tensor) -> Tensor:
     """The distance to the k-th nearest *other* state: each state is itself in `memory`."""
     centre = memory.mean(0)  # distances come from products, which lose digits far from the origin
-    memory, rank = memory - centre, min(neighbours + 1, len(memory))
+    memory, rank = memory - centre, min(NEIGHBOURS + 1, len(memory))
     return torch.cat(
         [
             torch.cdist(piece - centre, memory).topk(rank, largest=False).values[:, -1]

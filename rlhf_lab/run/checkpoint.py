@@ -6,6 +6,7 @@ a damaged one has a fallback. Every file loads with `weights_only=True`.
 
 import logging
 import pickle
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 
 FORMAT = 1
 DAMAGE = (OSError, RuntimeError, EOFError, KeyError, ValueError, TypeError, pickle.UnpicklingError)
+OURS = re.compile(r"\.?(state-\d+|rows-.+)\.pt(\.\d+\.partial)?")
 Piece = tuple[int, int]  # the rows from, and up to
 
 
@@ -52,7 +54,7 @@ class Checkpoints:
         self._adopt(name, pieces)
         if name not in previous:  # saving one step twice must not push the fallback out
             for path in self.directory.iterdir():
-                if path.name not in self.files | previous:
+                if OURS.fullmatch(path.name) and path.name not in self.files | previous:
                     path.unlink()
 
     def load(self, tables: bool = True) -> State | None:

@@ -21,6 +21,7 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 CONF = (
     _PACKAGE / "conf" if (_PACKAGE / "conf" / "config.yaml").is_file() else _PACKAGE.parent / "conf"
 )
+ADDRESS = ("annotator.host", "annotator.port")
 GROUPS = ("reward_model", "algo", "env", "noise_model", "annotator")
 PLUGINS = {  # each option's extra
     "launcher/joblib": "joblib",
@@ -91,7 +92,10 @@ def compose_request(overrides: Sequence[str]) -> Request:
 
 def plain(words: Sequence[str]) -> list[str]:
     """Hydra's users write +experiment=NAME out of habit, which here would be a second one."""
-    return [word[1:] if word.startswith("+experiment=") else word for word in words]
+    words = [word[1:] if word.startswith("+experiment=") else word for word in words]
+    if any(word.startswith("resume=") for word in words):  # Hydra knows nothing of that run's keys
+        return [f"++{word}" if word.partition("=")[0] in ADDRESS else word for word in words]
+    return words
 
 
 def explain(error: HydraException) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from rlhf_lab.core.errors import LabError, first_line
 from rlhf_lab.run.compatibility import check_combination, expected_traits
-from rlhf_lab.run.config import Config, Request, compose_request, differing_keys
+from rlhf_lab.run.config import ADDRESS, Config, Request, compose_request, differing_keys
 from rlhf_lab.run.console import messages, summary
 from rlhf_lab.run.folder import Result, RunFolder
 from rlhf_lab.run.schema import check
@@ -17,7 +17,6 @@ log = logging.getLogger(__name__)
 # These say where and how a run is carried out, not what it is.
 HARDWARE = ("device", "threads", "tf32", "bfloat16", "compile")
 CIRCUMSTANCES = (*HARDWARE, "checkpoint_seconds", "wandb", "resume")
-ADDRESS = ("annotator.host", "annotator.port")
 
 
 class OtherRun(LabError):
@@ -111,9 +110,7 @@ def _resumed_config(request: Request, folder: RunFolder) -> Config:
     """The run's own config, with the few changes that are allowed."""
     config = folder.read_config()
     changeable = ("steps", *CIRCUMSTANCES)
-    differing = [
-        k for k in differing_keys(config, request.config) if k.split(".")[0] not in changeable
-    ]
+    differing = [key for key in differing_keys(config, request.config) if not is_circumstance(key)]
     for key in request.overridden_keys:
         group, _, name = key.partition(".")
         if (group == "wandb" and name) or (key in ADDRESS and name in config[group]):

@@ -98,6 +98,10 @@ class Loop(Stateful):
         with self.selection.chosen():
             return self.evaluate(self.settings.eval.episodes) | self.assess_reward()
 
+    def annotator_name(self, number: int) -> str | int:
+        names = self.annotator.names if self.annotator else ()
+        return names[number] if any(names) and number < len(names) else number
+
     def weights_sha256(self) -> str:
         digest = hashlib.sha256()
         for network in self.networks():

@@ -16,14 +16,15 @@ from rlhf_lab.run.tracking import Table
 
 def export_labels(loop: Loop, folder: RunFolder) -> None:
     path = folder.text_labels if loop.env.spec.text else folder.labels
-    if folder.answers.exists():  # it has the annotators' names, and any answers that came too late
+    if folder.answers.exists():  # it also has any answers that came too late
         with closing(AnswerLog(folder.answers)) as answers:
             answers.export(path)
     elif (labels := loop.reward_model.labels()) is not None:
+        names = list(map(loop.annotator_name, labels.annotator.tolist()))
         if loop.env.spec.text:
-            write_text_labels(path, labels, loop.env.spec)
+            write_text_labels(path, labels, names, loop.env.spec)
         else:
-            write_preferences(path, labels)
+            write_preferences(path, labels, names)
 
 
 def export_answers(run: Path, out: Path | None = None) -> str:
@@ -68,13 +69,12 @@ def export_results(loop: Loop, folder: RunFolder, rows: list[Row], suspects: Tab
 
 
 def _annotators(loop: Loop) -> Table:
-    """Numbered in the order of their first labels, or of the crowd's rates."""
     labels, estimate = loop.reward_model.labels(), loop.reward_model.noise_estimate()
     if labels is None or estimate is None or len(estimate[1]) < 2:
         return []
     counts = labels.annotator[labels.mask.any(-1)].bincount().tolist()
     return [
-        {"annotator": at, "labels": count, "error_rate": round(rate, 3)}
+        {"annotator": loop.annotator_name(at), "labels": count, "error_rate": round(rate, 3)}
         for at, (count, rate) in enumerate(zip(counts, estimate[1].tolist(), strict=False))
         if count
     ]

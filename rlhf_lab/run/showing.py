@@ -25,7 +25,7 @@ def suspects(loop: Loop) -> list[dict[str, Any]]:
     labels = loop.reward_model.labels()
     if labels is None or not (counted := evaluation.judgeable(labels)).any():
         return []
-    rows = counted.any(-1).nonzero()[: loop.settings.eval.labels, 0]
+    rows = counted.any(-1).nonzero()[:, 0]
     with loop.selection.chosen():
         probs = loop.reward_model.log_probs(labels[rows]).exp()
     chance = (probs * labels.target[rows]).sum(-1).masked_fill(~counted[rows], 1).amin(-1)
@@ -33,7 +33,8 @@ def suspects(loop: Loop) -> list[dict[str, Any]]:
     wrong, found = loop.ledger.wrong(), []
     for at in chance.argsort(stable=True)[:SUSPECTS].tolist():
         row = int(rows[at])
-        record = label_record(labels[row], loop.env.spec)
+        name = loop.annotator_name(int(labels.annotator[row]))
+        record = label_record(labels[row], name, loop.env.spec)
         entry = {"row": int(places[row]), "chance_by_model": float(f"{chance[at]:.3g}")}
         entry |= {} if wrong is None else {"truly_wrong": bool(wrong[row].any())}
         shown = {k: " ".join(v) if isinstance(v, list) else v for k, v in record.items()}

@@ -38,6 +38,7 @@ class Training(Stateful):
         *("loop", "metrics", "spec", "wandb_id", "logged_up_to", "seconds"),
         *("initial_score", "scored_at"),
     )
+    result: Result  # as last reported
 
     def __init__(self, request: Request, config: Config, folder: RunFolder) -> None:
         """What only the built parts can refuse is refused here, and nothing is written yet."""
@@ -83,9 +84,11 @@ class Training(Stateful):
             with computing(self.settings), closing(self.loop.env), self.folder.room_reserved():
                 self._save()  # so that even a run killed at once keeps its W&B id
                 self.metrics.rewind(-1 if self.scored_at < 0 else self.loop.clock.step)
+                # An evaluation's texts are in no checkpoint.
+                texts_lost = self.loop.clock.done and self.loop.env.spec.text
                 with self._annotator_open():
                     self._train(stop)
-                self._report("finished", **self._conclude())
+                self._report("finished", **self._conclude(evaluate_again=texts_lost))
                 self._show()
         except (KeyboardInterrupt, SystemExit):  # submitit exits, once it has requeued the job
             self._report_early_end("interrupted")
@@ -181,10 +184,10 @@ class Training(Stateful):
             pause = max(2.0, 25 * (now - began), min(self.seconds / 20, 300))
         self.next_save = now + pause
 
-    def _conclude(self) -> dict[str, Any]:
+    def _conclude(self, evaluate_again: bool) -> dict[str, Any]:
         loop, rows = self.loop, read_metrics(self.folder.metrics)
         recorded = rows and rows[-1]["step"] == self.scored_at == loop.clock.step
-        final = rows[-1] if recorded else loop.final_evaluation()
+        final = rows[-1] if recorded and not evaluate_again else loop.final_evaluation()
         if self.uses_labels and loop.reward_model.labels() is None:
             log.warning("The run ended before it had any labels, so its reward was never fitted.")
         self.tables = {"samples": loop.env.samples, "suspects": suspects(loop)}
@@ -210,7 +213,9 @@ class Training(Stateful):
     def _report_early_end(self, status: str, **values: Any) -> None:
         if self.result.status == "finished":  # only its video or upload was cut short
             return
-        with suppress(OSError):  # the disk may be the very reason
+        with suppress(OSError, RuntimeError):  # the disk or the GPU may be the very reason
+            self.result = Result(self.folder.path, self.result | values | {"status": status})
+            self.folder.write_result(self.result)
             self._report(status, **values)
             export_labels(self.loop, self.folder)
 

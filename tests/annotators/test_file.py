@@ -6,7 +6,7 @@ import pytest
 import rlhf_lab
 from rlhf_lab import LabError
 from rlhf_lab.run.rescore import rescore
-from tests.helpers import make_loop, quick, toy, train
+from tests.helpers import make_loop, quick, read_csv, toy, train
 from tests.preferences import aim_log, aim_pairs, write_arrays
 from tests.run.test_resume import assert_same_run, crash_at, resume
 from tests.toys import Aim
@@ -83,3 +83,23 @@ def test_a_runs_own_labels_serve_another_and_planted_flips_are_known(tmp_path):
 def test_what_cannot_work_is_refused(files, kind, override, message):
     with pytest.raises(LabError, match=message):
         make_loop(quick(*files[kind], override))
+
+
+def test_a_run_keeps_the_annotators_names_and_notices_another_file(tmp_path):
+    arrays = aim_pairs(40, rates=(0, 0))[0] | {"annotator": ["Zoë"] * 30 + ["Ada"] * 10}
+    path, run = write_arrays(tmp_path / "a.npz", arrays), tmp_path / "run"
+    own = "annotator=file", f"annotator.path={path}", "labels.budget=null", "labels.rounds=1"
+    train(run, *toy(), *own, "reward_model=adaptive")
+    counts = {row["annotator"]: row["labels"] for row in read_csv(run / "annotators.csv")}
+    assert counts == {"Zoë": "30", "Ada": "10"}
+    assert {row["annotator"] for row in read_csv(run / "suspects.csv")} == {*counts}
+    assert sorted(np.load(run / "labels.npz")["annotator"]) == sorted(arrays["annotator"])
+    write_arrays(path, arrays | {"label": 1 - arrays["label"]})
+    with pytest.raises(LabError, match=r"annotator\.path has changed"):
+        resume(run, "steps=600")
+
+
+def test_only_the_files_first_rows_are_vetted(tmp_path):
+    arrays = aim_pairs(6)[0] | {"label": [0, np.nan, np.nan, 1, 0, 1]}
+    own = f"annotator.path={write_arrays(tmp_path / 'a.npz', arrays)}", "annotator.vetted=3"
+    assert make_loop(quick(*toy(), "annotator=file", *own)).annotator.corpus.vetted.sum() == 1

@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 
 from rlhf_lab import LabError
+from rlhf_lab.run.config import compose_request
+from rlhf_lab.run.folder import RunFolder
+from rlhf_lab.run.launch import _resumed_config
 from rlhf_lab.run.outputs import export_answers
 from tests.helpers import make_loop, quick, read_result, toy
 from tests.labelling import Person, query, right_key, running
@@ -128,3 +131,15 @@ def test_answers_survive_sigkill_and_are_not_asked_for_again(tmp_path):
     assert sorted(before + after) == list(range(30))
     result = read_result(folder)
     assert (result["status"], result["labels"], result["noise_rate_true"]) == ("finished", 30, 0)
+
+
+@pytest.mark.parametrize("task", ["algo=awr", "algo=sac", "env=reacher", "env=cartpole"])
+def test_a_run_is_long_enough_for_a_person(task):
+    assert compose_request([*HUMAN, task]).config["steps"] == 3_200_000
+
+
+@pytest.mark.parametrize("again", [[], ["annotator=human"]])
+def test_a_resumed_run_may_listen_on_another_port(again, tmp_path):
+    (folder := RunFolder(tmp_path)).write_config(compose_request([*HUMAN, "algo=ppo"]).config)
+    request = compose_request([f"resume={tmp_path}", *again, "annotator.port=9000"])
+    assert _resumed_config(request, folder)["annotator"]["port"] == 9000

@@ -7,6 +7,7 @@ import pytest
 
 import rlhf_lab
 from rlhf_lab import LabError
+from rlhf_lab.rewards.learned import LearnedReward
 from rlhf_lab.run import checkpoint
 from rlhf_lab.run.folder import RunFolder
 from rlhf_lab.run.loop import Loop
@@ -192,3 +193,32 @@ def test_a_folder_from_a_newer_version_is_refused(unbroken, tmp_path):
     (folder / "result.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(LabError, match=r"format 99.*Upgrade"):
         resume(folder)
+
+
+def test_other_files_among_the_checkpoints_are_left_alone(tmp_path):
+    crash_at(56, tmp_path, *toy())
+    (tmp_path / "checkpoint/notes").mkdir()
+    (tmp_path / "checkpoint/keep.pt").touch()
+    assert resume(tmp_path).status == "finished"
+    assert (tmp_path / "checkpoint/keep.pt").exists()
+    assert len(list(tmp_path.glob("checkpoint/state-*"))) == 2
+
+
+def test_a_device_that_answers_no_more_leaves_a_true_status(tmp_path, monkeypatch):
+    def fail(*_):
+        monkeypatch.setattr(LearnedReward, "labels", fail)
+        raise RuntimeError("CUDA error: device-side assert triggered")
+
+    monkeypatch.setattr(Loop, "iterate", fail)
+    with pytest.raises(RuntimeError):
+        train(tmp_path, *toy())
+    result = read_result(tmp_path)
+    assert result["status"] == "failed" and "device-side assert" in result["error"]
+
+
+def test_a_run_that_broke_after_its_last_step_still_writes_its_samples(tiny, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("rlhf_lab.run.training.suspects", lambda loop: 1 / 0)
+        train(tmp_path, *tiny.task("completion"), "reward_model=env", "steps=32")
+    assert resume(tmp_path).score == read_rows(tmp_path)[-1]["eval/score"]
+    assert (tmp_path / "samples.csv").exists()

@@ -147,3 +147,13 @@ def test_the_reward_is_judged_on_steps_outside_every_labelled_segment():
     _, true = reward_sample(loop.reward_model, loop.replay, loop.ledger)
     assert len(true) == 280 - len(labelled)
     assert not {*true} & {*labelled}
+
+
+def test_a_history_too_short_for_a_segment_is_mentioned_once(tmp_path):
+    train(tmp_path, *toy(), "labels.history=4")
+    assert (tmp_path / "train.log").read_text().count("holds no two segments") == 1
+
+
+def test_suspects_come_from_all_labels_however_few_are_measured(tmp_path):
+    train(tmp_path, *toy(), "eval.labels=5")
+    assert len((tmp_path / "suspects.csv").read_text().splitlines()) == 1 + 30
