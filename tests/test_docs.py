@@ -1,13 +1,23 @@
 import re
 
-from tests.helpers import ROOT, command, read_result
+import pytest
+
+from rlhf_lab import LabError
+from rlhf_lab.algos.awr import AWR
+from rlhf_lab.run.config import compose_request
+from tests.helpers import ROOT, command, finish, make_loop, quick, read_result, toy
 
 
-def test_the_examples_of_extending_work_together(tmp_path):
+def write_examples(tmp_path):
     page = (ROOT / "docs/extending.md").read_text()
     for source, name in re.findall(r"```\w+\n(# (\S+)\n.*?)```", page, re.DOTALL):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(source)
+    return page
+
+
+def test_the_examples_of_extending_work_together(tmp_path):
+    page = write_examples(tmp_path)
     (line,) = re.findall(r"```sh\nrlhf-lab (.*)\n```", page)
     done = command(*line.split(), "wandb.mode=disabled", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
@@ -16,6 +26,41 @@ def test_the_examples_of_extending_work_together(tmp_path):
     assert (result["reward_model"], result["noise_model"]) == ("mixture", "tired")
     assert 0.1 < result["noise_rate_true"] < 0.5
     assert result["score"] > result["initial_score"] / 2
+
+
+@pytest.fixture
+def examples(tmp_path, monkeypatch):
+    write_examples(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    return ["--config-dir", str(tmp_path / "my_conf"), "reward_model=mixture"]
+
+
+def test_the_example_of_a_review_drops_flipped_labels(examples):
+    trim = "reward_model.denoiser._target_=mixture.Trim", "labels.budget=300"
+    loop = make_loop([*examples[:2], *quick(*toy(), "reward_model=bradley_terry", *trim)])
+    last = [row for row in finish(loop) if "denoiser/kept" in row][-1]
+    assert 0 < last["denoiser/dropped"] < last["denoiser/kept"]
+
+
+def test_an_option_is_warned_of_the_tuning_that_it_does_not_inherit(examples):
+    (warning,) = compose_request([*examples, "env=reacher"]).warnings
+    cured = compose_request([*examples, "env=reacher", warning.split()[-1].rstrip(".")])
+    assert not cured.warnings and cured.config["reward_model"]["max_updates"] == 100
+    assert not compose_request(examples).warnings
+
+
+class Picky(AWR):
+    def __init__(self, cutoff: float = 0.0, **kwargs):
+        super().__init__(**kwargs)
+        self.cutoff = cutoff
+
+
+def test_a_subclass_passes_its_bases_settings_on_and_they_are_checked():
+    own = *toy(), f"algo._target_={__name__}.Picky", "+algo.cutoff=0.3"
+    algo = make_loop(quick(*own, "algo.gamma=0.5")).algo
+    assert (algo.cutoff, algo.gamma) == (0.3, 0.5)
+    with pytest.raises(LabError, match=r"algo\.gamma=2"):
+        make_loop(quick(*own, "algo.gamma=2"))
 
 
 def test_links_between_pages_lead_somewhere():

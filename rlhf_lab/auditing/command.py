@@ -85,6 +85,8 @@ def summary(found: Findings, out: Path) -> str:
 
 
 def _read(path: Path, mapping: Flags) -> File:
+    if path.is_dir():
+        raise LabError(f"{path} is a folder. Name a file, such as a run's labels.npz.")
     start, _ = read_bytes(path, 2)
     if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise LabError(f"{path} is a workbook. Save its sheet as CSV.")

@@ -44,8 +44,8 @@ def basis(found: Findings) -> str:
         )
     if high - low > WIDE:
         return (
-            f"{model} Most of the excess looks like its own mistakes, but may be people's mistakes "
-            f"on close pairs, so {high:.0%} is only an upper bound."
+            f"{model} On close pairs its own mistakes cannot be told from people's, so "
+            f"{high:.0%} is only an upper bound."
         )
     return f"{model} Its own mistakes on close pairs are left out of the rate."
 

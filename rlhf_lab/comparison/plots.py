@@ -187,14 +187,15 @@ class _Plots:
 
 
 def _comparisons(duels: Duels) -> Figure | None:
-    if not duels:
+    # Between single runs the chance is 0 or 1, which says no more than their scores.
+    if not (duels := {pair: duel for pair, duel in duels.items() if duel[None].interval}):
         return None
     figure, (axes,) = new_grid(1, 1, size=(8, 1.2 + _rows_height([*map(_longer, duels)])))
-    _forest(axes, [first.name for first, _ in duels], [duel[None] for duel in duels.values()])
+    _forest(axes, [second.name for _, second in duels], [duel[None] for duel in duels.values()])
     rivals = axes.secondary_yaxis("right")
-    rivals.set_yticks(range(len(duels)), [_wrapped(second.name) for _, second in duels])
+    rivals.set_yticks(range(len(duels)), [_wrapped(first.name) for first, _ in duels])
     axes.axvline(0.5, color="0.6", linewidth=1, zorder=0)
-    axes.set(xlim=(-0.02, 1.02), xlabel="chance that the left one's run scores higher")
+    axes.set(xlim=(-0.02, 1.02), xlabel="chance that the right one's run scores higher")
     return figure
 
 

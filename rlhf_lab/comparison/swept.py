@@ -38,15 +38,11 @@ def swept_keys(runs: Sequence[Run], values: Sequence[Values]) -> list[str]:
     named = [key for (_, key), texts in by_sweep.items() if len(texts) > 1]
     candidates = dict.fromkeys([*named, *GROUPS, RATE])
     keys = [key for key in candidates if len({one.get(key) for one in values}) > 1]
-
+    # No other key can stand in for a task, whose scores are on a scale of their own.
+    keys += _further_keys(values, [key for key in keys if key in TASK_KEYS], TASK_KEYS)
     configured = dict.fromkeys(key for run in runs for key in flatten(run.config or {}))
-    settings = _settings(values, keys)
-    for key in dict.fromkeys([*(key for _, key in by_sweep if key in configured), *configured]):
-        if len(set(zip(settings, (one.get(key) for one in values), strict=True))) > len(
-            {*settings}
-        ):
-            keys.append(key)
-            settings = _settings(values, keys)
+    given = [key for _, key in by_sweep if key in configured]
+    keys += _further_keys(values, keys, [*dict.fromkeys([*given, *configured])])
     return sorted(keys, key=lambda key: (key not in TASK_KEYS, is_noise(key), key not in GROUPS))
 
 
@@ -66,8 +62,16 @@ def label(values: Values, keys: Sequence[str]) -> str:
     return ", ".join(parts)
 
 
-def _settings(values: Sequence[Values], keys: Sequence[str]) -> list[tuple[Hashable, ...]]:
-    return [tuple(one.get(key) for key in keys) for one in values]
+def _further_keys(values: Sequence[Values], keys: list[str], others: Sequence[str]) -> list[str]:
+    """Those of the `others`, in turn, that tell apart runs which the keys so far do not."""
+    settings: list[Hashable] = [tuple(one.get(key) for key in keys) for one in values]
+    further = []
+    for key in others:
+        finer = list(zip(settings, (one.get(key) for one in values), strict=True))
+        if len({*finer}) > len({*settings}):
+            further.append(key)
+            settings = [*finer]
+    return further
 
 
 def _cell(value: Any) -> Hashable:

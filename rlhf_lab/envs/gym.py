@@ -85,8 +85,13 @@ class GymEnv(Simulator):
 
     def make(self, count: int, seed: int, render: bool = False) -> Copies:
         options = {"render_mode": "rgb_array"} if render else {}
-        with _quiet_mujoco():
-            return GymCopies([self.make_one(**options) for _ in range(count)])
+        try:
+            with _quiet_mujoco():
+                return GymCopies([self.make_one(**options) for _ in range(count)])
+        except TypeError as error:
+            if render:  # it was made once without
+                raise LabError(f"{self.id} cannot be filmed: it takes no render_mode.") from error
+            raise
 
     def make_one(self, **options: Any) -> gymnasium.Env:
         return gymnasium.make(

@@ -19,6 +19,7 @@ def plot_curves(
     rows: Rows,
     learned: np.ndarray,
     true: np.ndarray,
+    supervised: bool,
 ) -> None:
     """Panels that do not apply to the run are left out."""
     has_labels = bool(_series(rows, "denoiser/kept")[0])
@@ -28,7 +29,9 @@ def plot_curves(
         panels[0].plot(*_series(rows, "algo/policy_loss"), color=BLUE)
         panels[0].set(title="Policy loss (nothing scores this run)", xlabel="logged steps read")
     else:
-        _plot_score(panels[0], score_name, rows)
+        _plot_score(panels[0], score_name, rows, supervised)
+    panels[0].xaxis.set_major_formatter(EngFormatter(sep=""))
+    panels[0].xaxis.set_major_locator(MaxNLocator(6, integer=True))
     if len(true):
         _plot_reward(panels[1], rows, learned, true)
     if has_labels:
@@ -41,23 +44,21 @@ def _series(rows: Rows, name: str) -> tuple[list[float], list[float]]:
     return [row["step"] for row in present], [row[name] for row in present]
 
 
-def _plot_score(axes: Axes, score_name: str, rows: Rows) -> None:
-    axes.set_title(f"True {score_name}")
+def _plot_score(axes: Axes, score_name: str, rows: Rows, supervised: bool) -> None:
+    axes.set_title(f"{'Held-out' if supervised else 'True'} {score_name}")
+    axes.set_xlabel("epochs" if supervised else "environment steps")
     if (dev := _series(rows, "dev/score"))[0]:
         axes.plot(*dev, color=SKY, linewidth=1, label="dev")
         steps, scores = _series(rows, "eval/score")
         steps[-1] = rows[-1]["dev/best_step"]
         axes.plot(steps, scores, "o", color=BLUE, markersize=5, label="test: untrained, and kept")
-        axes.set(title=score_name[0].upper() + score_name[1:], xlabel="epochs")
     else:
         steps, returns = _series(rows, "episode/return")
         news = np.diff(returns, prepend=np.nan) != 0  # the value stands until more episodes end
         points = np.array(steps)[news], np.array(returns)[news]
-        axes.plot(*points, color=SKY, linewidth=1, label="training episodes")
+        if steps:
+            axes.plot(*points, color=SKY, linewidth=1, label="training episodes")
         axes.plot(*_series(rows, "eval/score"), "o-", color=BLUE, markersize=4, label="evaluation")
-        axes.set_xlabel("environment steps")
-    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.legend(frameon=False)
 
 

@@ -20,7 +20,7 @@ from rlhf_lab.core.ledger import Ledger
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.spec import Spec
 from rlhf_lab.run.config import Config
-from rlhf_lab.run.outline import outline, target
+from rlhf_lab.run.outline import outline, parameters, target
 from rlhf_lab.run.schema import PARTS, is_part, settings_of
 
 
@@ -44,7 +44,7 @@ class Builder:
         return self.built[name]
 
     def build(self, node: Config, path: str, inherited: dict[str, Any]) -> Any:
-        wanted = inspect.signature(target(node, path)).parameters
+        wanted = parameters(target(node, path))
         own = settings_of(node)
         shared = {key: value for key, value in own.items() if key not in wanted}
         children: dict[str, Any] = {}

@@ -15,6 +15,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from rlhf_lab.core.errors import LabError, first_line
 from rlhf_lab.core.imports import missing_extra
+from rlhf_lab.run.tuning import lost_tuning
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel carries the configs inside the package; a checkout keeps them beside it.
@@ -30,6 +31,7 @@ PLUGINS = {  # each option's extra
     "launcher/ray": "ray",
     "sweeper/optuna": "optuna",
 }
+SWEEP = "This is a sweep. Start it from the command line, with rlhf-lab train -m."
 
 Config = dict[str, Any]
 
@@ -44,6 +46,7 @@ class Request:
     sweep: str | None = None
     slot: int | None = None  # among the jobs that are running on this machine
     quiet: bool = False  # whether it shares the terminal with them
+    warnings: tuple[str, ...] = ()  # about how its config was composed
 
     @classmethod
     def from_composed(cls, cfg: DictConfig, folder: str) -> "Request":
@@ -64,7 +67,9 @@ class Request:
             if key in GROUPS and value.startswith("["):  # Hydra records only a list's first option
                 config["choices"][key] = "+".join(map(str.strip, value.strip("[]").split(",")))
         sweep = sweep_name(Path(hydra.sweep.dir)) if "num" in hydra.job else None
-        return cls(config, Path(folder).resolve(), overrides, sweep)
+        return cls(
+            config, Path(folder).resolve(), overrides, sweep, warnings=tuple(lost_tuning(hydra))
+        )
 
     @property
     def overridden_keys(self) -> list[str]:
@@ -82,12 +87,31 @@ def compose_request(overrides: Sequence[str]) -> Request:
         raise LabError(f"Overrides go in a list, such as {overrides.split()}.")
     try:
         with _own_hydra():
-            cfg = compose("config", plain(overrides), return_hydra_config=True)
+            cfg = compose(
+                "config", plain(list(_without_flags(overrides))), return_hydra_config=True
+            )
     except HydraException as error:
-        raise LabError(explain(error)) from error
+        raise LabError(SWEEP if "--multirun" in str(error) else explain(error)) from error
     if cfg.hydra.mode == RunMode.MULTIRUN:
-        raise LabError("This is a sweep. Start it from the command line, with rlhf-lab train.")
+        raise LabError(SWEEP)
     return Request.from_composed(cfg, cfg.hydra.run.dir)
+
+
+def _without_flags(words: Sequence[str]) -> Iterator[str]:
+    rest = iter(words)
+    for word in rest:
+        flag, _, value = word.partition("=")
+        if flag in ("--config-dir", "-cd"):
+            folder = Path(value or next(rest, "")).expanduser().resolve()
+            if not folder.is_dir():
+                raise LabError(f"{flag} {folder} is not a folder.")
+            yield f"hydra.searchpath=['file://{folder}']"
+        elif flag in ("-m", "--multirun"):
+            yield "hydra.mode=MULTIRUN"
+        elif flag.startswith("-"):
+            raise LabError(f"{flag} works only on the command line.")
+        else:
+            yield word
 
 
 def plain(words: Sequence[str]) -> list[str]:

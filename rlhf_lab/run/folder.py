@@ -68,6 +68,11 @@ class RunFolder:
         self.checkpoint = self.path / "checkpoint"
 
     def read_config(self) -> Config:
+        if not self.config.is_file() and (self.path / "multirun.yaml").exists():
+            raise LabError(
+                f"{self.path} holds a sweep. Name one of its runs or, to go on with them all, "
+                "repeat its command with that folder as hydra.sweep.dir."
+            )
         if not self.config.is_file():
             raise LabError(
                 f"{self.path} is not a run's folder: it has no {self.config.name}. "

@@ -50,9 +50,25 @@ def outline(node: dict[str, Any], path: str) -> Outline:
 
 
 def outline_of(cls: type) -> Outline:
-    hints = get_type_hints(cls.__init__, include_extras=True)  # type: ignore[misc]
-    arguments = {name: hints.get(name, Any) for name in inspect.signature(cls).parameters}
+    arguments = {name: parameter.annotation for name, parameter in parameters(cls).items()}
     return Outline(arguments, **{key: getattr(cls, key) for key in ATTRIBUTES if hasattr(cls, key)})
+
+
+def parameters(cls: type) -> dict[str, inspect.Parameter]:
+    """The constructor's. In a user's class, `**kwargs` stands for those of its base."""
+    found: dict[str, inspect.Parameter] = {}
+    for base in (base for base in cls.__mro__[:-1] if "__init__" in vars(base)):
+        constructor = vars(base)["__init__"]
+        hints = get_type_hints(constructor, include_extras=True)
+        passes_on = False
+        for name, own in list(inspect.signature(constructor).parameters.items())[1:]:
+            if own.kind is own.VAR_KEYWORD and not base.__module__.startswith(f"{PACKAGE}."):
+                passes_on = True
+            elif own.kind is not own.VAR_POSITIONAL:
+                found.setdefault(name, own.replace(annotation=hints.get(name, Any)))
+        if not passes_on:
+            break
+    return found
 
 
 def target(node: dict[str, Any], path: str) -> type:

@@ -51,7 +51,8 @@ def export_results(loop: Loop, folder: RunFolder, rows: list[Row], suspects: Tab
     with atomic_folder(folder.model) as model:
         loop.algo.policy.export(model)
     title = "{reward_model} + {algo} on {env}".format(**loop.settings.choices)
-    plot_curves(folder.curves, title, loop.env.score_name, rows, *loop.reward_sample())
+    sample, supervised = loop.reward_sample(), loop.env.spec.supervised
+    plot_curves(folder.curves, title, loop.env.score_name, rows, *sample, supervised)
     if (matrix := loop.reward_model.confusion()) is not None:
         plot_confusion(folder.confusion, matrix.cpu().numpy(), loop.env.spec.label_names)
     if points := rewards_against_kl(

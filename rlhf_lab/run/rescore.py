@@ -48,6 +48,8 @@ def rescore(
         for name, baseline in policy.baselines(Stream(seed, "baselines", saved.device)).items():
             score = env.evaluate(evaluation.on_arrays(baseline, saved.device), episodes, first)
             lines.append(f"With {name}: {number(score['eval/score'])}")
+    if (step := saved.state["clock"]["step"]) < settings.steps:
+        lines.append(f"The run is unfinished: this is step {step:,} of {settings.steps:,}.")
     if record is not None:
         write_demonstrations(record, played)
         lines.append(f"Demonstrations: {record}")

@@ -76,7 +76,10 @@ class TrainedPolicy:
 
     def act(self, obs: Any) -> Any:
         """One raw observation to the greedy action: ready for `env.step`, or in words."""
-        batch = torch.from_numpy(self.codec.observations([obs])).to(self.device)
+        try:
+            batch = torch.from_numpy(self.codec.observations([obs])).to(self.device)
+        except (TypeError, ValueError) as error:
+            raise LabError(f"This is not one observation: {str(obs)[:80]}") from error
         return self.codec.raw_actions(self.network.greedy(batch).cpu().numpy())[0]
 
 

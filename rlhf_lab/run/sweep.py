@@ -24,6 +24,7 @@ from rlhf_lab.run.console import number
 from rlhf_lab.run.folder import RunFolder
 from rlhf_lab.run.launch import OtherRun, check_same_run
 from rlhf_lab.run.plan import write_plan
+from rlhf_lab.run.schema import check
 from rlhf_lab.run.signals import interrupt
 from rlhf_lab.run.survey import FINISHED, STATUSES, Run, read_run, survey
 from rlhf_lab.run.worker import JobFailed
@@ -79,6 +80,7 @@ class Sweep:
             f"into {folder}",
             flush=True,
         )
+        _foresee_refusal(self.jobs)
 
     def _account(self) -> str | None:
         """Prints the table, and returns what is amiss."""
@@ -133,6 +135,16 @@ def _jobs(master: DictConfig) -> list[Request]:
         resumed = job.config.get("resume")
         jobs.append(job if resumed is None else replace(job, folder=RunFolder(str(resumed)).path))
     return jobs
+
+
+def _foresee_refusal(jobs: Sequence[Request]) -> None:
+    """So that a mistyped value is seen before the jobs ahead of it have run."""
+    for job in jobs:
+        try:
+            check(job.config)
+        except LabError as error:
+            print(f"Warning: job {job.folder.name} will be refused. {error}", flush=True)
+            return
 
 
 def _table(runs: Sequence[Run], sweep: Path) -> list[str]:

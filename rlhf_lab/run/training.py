@@ -50,6 +50,8 @@ class Training(Stateful):
         with computing(self.settings):
             self.loop = Loop(builder, self.settings)
         self.uses_labels = "labels" in builder.built
+        for warning in request.warnings:
+            log.warning(warning)
         self._mention_ignored(request.overridden_keys, builder.idle)
 
         self.spec = asdict(self.loop.env.spec)

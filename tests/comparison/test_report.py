@@ -145,3 +145,11 @@ def test_a_report_replaces_nobody_elses_file(name, tmp_path):
     with pytest.raises(rlhf_lab.LabError, match=f"{name} is not from a report"):
         rlhf_lab.report(tmp_path)
     assert (tmp_path / name).read_text() == "mine"
+
+
+def test_runs_on_different_tasks_are_never_ranked_as_methods(tmp_path):
+    for name, steps in ("Pendulum-v1", 10), ("CartPole-v1", 20):
+        write_sweep(tmp_path / name, {"steps": [steps], "env.id": [name], "seed": [0]})
+    made = rlhf_lab.report(tmp_path)
+    assert {row["env.id"] for row in made.summary} == {"Pendulum-v1", "CartPole-v1"}
+    assert not made.comparisons

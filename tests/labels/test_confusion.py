@@ -24,7 +24,8 @@ def test_io_counts_b_and_i_as_one_and_shares_their_mass():
 
 
 def test_the_loss_passes_the_prediction_through_the_matrix():
-    annotator = SimpleNamespace(confusions=lambda full: torch.tensor([[9.0, 1], [4, 6]]))
+    counts = torch.tensor([[9.0, 1], [4, 6]])
+    annotator = SimpleNamespace(confusions=lambda full: counts, takes_questions=True)
     denoiser = Confusion(SPEC, annotator)
     denoiser.prepare()
     logits = torch.tensor([[[0.75, 0.25]]]).log()

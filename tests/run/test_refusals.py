@@ -71,6 +71,9 @@ def test_each_tuned_file_is_valid_and_takes_effect(path):
     overrides = [f"env={env}", f"{group}={path.stem}"]
     if group == "annotator":  # those go by the reward model
         overrides = [f"annotator={env}", f"reward_model={path.stem}"]
+    if group == "steps":  # those undo an algorithm's
+        algo = "awr" if path.stem == "halfcheetah" else "ppo"
+        overrides = [f"annotator={env}", f"env={path.stem}", f"algo={algo}"]
     overrides += ["reward_model.demonstrations=x"] if path.stem == "pdeil" else []
     overrides += ["env.path=x"] if env in ("offline", "text_preferences") else []
     tuned = compose_request(overrides).config

@@ -11,6 +11,7 @@ from rlhf_lab.rewards.learned import LearnedReward
 from rlhf_lab.run import checkpoint
 from rlhf_lab.run.folder import RunFolder
 from rlhf_lab.run.loop import Loop
+from rlhf_lab.run.rescore import rescore
 from tests.helpers import command, quick, read_result, read_rows, toy, train
 
 ALWAYS = "checkpoint_seconds=0"
@@ -222,3 +223,9 @@ def test_a_run_that_broke_after_its_last_step_still_writes_its_samples(tiny, tmp
         train(tmp_path, *tiny.task("completion"), "reward_model=env", "steps=32")
     assert resume(tmp_path).score == read_rows(tmp_path)[-1]["eval/score"]
     assert (tmp_path / "samples.csv").exists()
+
+
+def test_scoring_an_unfinished_run_says_so(tmp_path, unbroken):
+    crash_at(56, tmp_path, *toy())
+    assert "step 56 of 280" in rescore(tmp_path)
+    assert "unfinished" not in rescore(unbroken)

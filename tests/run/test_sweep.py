@@ -88,3 +88,10 @@ def test_a_missing_launcher_gets_its_install_line():
         "In 'hydra/config': Could not find 'hydra/launcher/submitit_slurm'"
     )
     assert 'pip install "rlhf-lab[submitit]"' in explain(error)
+
+
+def test_an_impossible_value_is_pointed_out_before_any_job_runs(tmp_path):
+    done = command(*sweep_words(tmp_path, "noise_model.rate=2,3"))
+    assert done.stdout.splitlines()[1].startswith(
+        "Warning: job 0 will be refused. noise_model.rate"
+    )
