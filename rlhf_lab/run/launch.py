@@ -110,7 +110,9 @@ def _resumed_config(request: Request, folder: RunFolder) -> Config:
     """The run's own config, with the few changes that are allowed."""
     config = folder.read_config()
     changeable = ("steps", *CIRCUMSTANCES)
-    differing = [key for key in differing_keys(config, request.config) if not is_circumstance(key)]
+    differing = [
+        k for k in differing_keys(config, request.config) if k != "steps" and not is_circumstance(k)
+    ]
     for key in request.overridden_keys:
         group, _, name = key.partition(".")
         if (group == "wandb" and name) or (key in ADDRESS and name in config[group]):

@@ -9,7 +9,9 @@ import rlhf_lab
 from rlhf_lab import LabError
 from rlhf_lab.rewards.learned import LearnedReward
 from rlhf_lab.run import checkpoint
+from rlhf_lab.run.config import compose_request
 from rlhf_lab.run.folder import RunFolder
+from rlhf_lab.run.launch import _resumed_config
 from rlhf_lab.run.loop import Loop
 from rlhf_lab.run.rescore import rescore
 from tests.helpers import command, quick, read_result, read_rows, toy, train
@@ -229,3 +231,10 @@ def test_scoring_an_unfinished_run_says_so(tmp_path, unbroken):
     crash_at(56, tmp_path, *toy())
     assert "step 56 of 280" in rescore(tmp_path)
     assert "unfinished" not in rescore(unbroken)
+
+
+def test_a_resumed_run_may_name_its_experiment_again_with_more_steps(tmp_path):
+    experiment = "experiment=rime_walker"
+    (folder := RunFolder(tmp_path)).write_config(compose_request([experiment]).config)
+    request = compose_request([f"resume={tmp_path}", experiment, "steps=2000000"])
+    assert _resumed_config(request, folder)["steps"] == 2_000_000
