@@ -117,7 +117,8 @@ class PPO(Algo):
     ) -> tuple[Scores, Tensor, Tensor, Tensor]:
         scores = self.policy.score(obs, action)
         log_ratio = scores.logp - logp
-        advantage = functional.layer_norm(advantage, advantage.shape, eps=1e-16)  # standardises
+        # As `standardise`, in one operation instead of five.
+        advantage = functional.layer_norm(advantage, advantage.shape, eps=1e-16)
         gain = scores.total(clipped_surrogate(log_ratio, advantage[:, None], clip))
         critic_loss = functional.mse_loss(self.critic(obs, scores.features), returns)
         objective = gain.mean().sub(critic_loss, alpha=self.value_weight)

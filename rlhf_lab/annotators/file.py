@@ -52,7 +52,7 @@ class FileAnnotator(Annotator):
             corpus = file.corpus(file.answered(), file.pairs.__getitem__, vetted, noise_model.errs)
             self.names = file.votes.names
             data = file.votes.label, file.pairs.obs.numpy(), file.pairs.action.numpy()
-            self.digest = digest_arrays(*data)
+            self.digest = digest_arrays(data)
         order = rng.child("order", CPU).permutation(len(corpus))  # so that any budget is a sample
         self.corpus = corpus[order].to(rng.device)
         self.noisy, self.who = self.corpus.noisy, self.corpus.annotator

@@ -43,7 +43,7 @@ class Report:
         )
         files = [self.folder / PAGE, *(self.folder / f"{name}.png" for name in plots.NAMES)]
         shown = {name: getattr(self, name) for name in TABLES}
-        tracker.log_media({**shown}, [path for path in files if path.exists()])
+        tracker.log_media(shown, [path for path in files if path.exists()])
         tracker.finish({})
         if tracker.failed:
             raise LabError(f"W&B did not take the report, which is in {self.folder / PAGE}.")

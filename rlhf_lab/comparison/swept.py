@@ -42,7 +42,7 @@ def swept_keys(runs: Sequence[Run], values: Sequence[Values]) -> list[str]:
     keys += _further_keys(values, [key for key in keys if key in TASK_KEYS], TASK_KEYS)
     configured = dict.fromkeys(key for run in runs for key in flatten(run.config or {}))
     given = [key for _, key in by_sweep if key in configured]
-    keys += _further_keys(values, keys, [*dict.fromkeys([*given, *configured])])
+    keys += _further_keys(values, keys, [*given, *configured])
     return sorted(keys, key=lambda key: (key not in TASK_KEYS, is_noise(key), key not in GROUPS))
 
 

@@ -4,7 +4,7 @@ import hashlib
 import io
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -76,7 +76,7 @@ def open_arrays(path: Path, needed: str, newest_format: int) -> Iterator[Arrays]
         raise LabError(f"the file is damaged ({first_line(error)}).") from error
 
 
-def digest_arrays(*arrays: np.ndarray) -> str:
+def digest_arrays(arrays: Iterable[np.ndarray]) -> str:
     digest = hashlib.sha256()
     for array in arrays:
         digest.update(np.ascontiguousarray(array).data)

@@ -48,7 +48,7 @@ class TextPreferences(Preferences):
 
 def read_text_preferences(path: Path, mapping: Mapping) -> TextPreferences:
     sheet = read_sheet(path, _layouts(mapping))
-    winners = range(PROMPTS + (len(mapping.given("prompt")) or 2), len(sheet.layout))
+    winners = range(PROMPTS + len(_prompt_columns(mapping)), len(sheet.layout))
     texts: dict[str, int] = {}
     sides: dict[tuple[int, int], int] = {}
     compared = []
@@ -68,17 +68,21 @@ def read_text_preferences(path: Path, mapping: Mapping) -> TextPreferences:
     )
 
 
+def _prompt_columns(mapping: Mapping) -> list[Column]:
+    """In Alpaca's layout, `input` is what an instruction is about."""
+    named = [Column([key], mapping.option("prompt")) for key in mapping.given("prompt")]
+    return named or [Column(USUAL["prompt"], None), Column(["input"], None)]
+
+
 def _layouts(mapping: Mapping) -> list[Layout]:
     def columns(name: str, needed: bool = True) -> list[Column]:
         given, option = mapping.given(name), mapping.option(name)
-        if len(given) > 1 and name not in ("prompt", "winner"):
+        if len(given) > 1 and name != "winner":
             raise LabError(f"{option} takes one column.")
         named = [Column([key], option) for key in given]
         return named or [Column(USUAL[name], option if needed else None)]
 
-    rest = [*columns("annotator", False), Column(["format"], None), *columns("prompt", False)]
-    if not mapping.given("prompt"):
-        rest.append(Column(["input"], None))  # what an instruction is about, as Alpaca has it
+    rest = [*columns("annotator", False), Column(["format"], None), *_prompt_columns(mapping)]
     sided = [*columns("response_a"), *columns("response_b"), *rest, *columns("winner")]
     ranked = [*columns("chosen"), *columns("rejected"), *rest]
     asks_sided = any(map(mapping.given, ["response_a", "response_b", "winner", "a_wins", "b_wins"]))

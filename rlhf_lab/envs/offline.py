@@ -63,7 +63,7 @@ class Offline(Env):
             spec or spec_for(*_spaces(logged), longest, segment_steps),
             offline=True,
             rewarded=logged.rewards is not None,
-            data_sha256=digest_arrays(*every),
+            data_sha256=digest_arrays(every),
         )
         if self.simulator is None:
             self.score_name, self.idle_settings = None, ("episode_steps", "kwargs")

@@ -1,6 +1,5 @@
 """The one training loop."""
 
-import hashlib
 import logging
 
 import numpy as np
@@ -12,6 +11,7 @@ from rlhf_lab.core.parts import Algo, Annotator, Env, RewardModel
 from rlhf_lab.core.records import Metrics
 from rlhf_lab.core.replay import Replay
 from rlhf_lab.core.state import State, Stateful
+from rlhf_lab.data.arrays import digest_arrays
 from rlhf_lab.run import evaluation
 from rlhf_lab.run.build import Builder
 from rlhf_lab.run.collector import collect
@@ -103,11 +103,10 @@ class Loop(Stateful):
         return names[number] if any(names) and number < len(names) else number
 
     def weights_sha256(self) -> str:
-        digest = hashlib.sha256()
-        for network in self.networks():
-            for tensor in network.state_dict().values():
-                digest.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy())
-        return digest.hexdigest()
+        tensors = (tensor for net in self.networks() for tensor in net.state_dict().values())
+        return digest_arrays(
+            t.cpu().contiguous().view(-1).view(torch.uint8).numpy() for t in tensors
+        )
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)

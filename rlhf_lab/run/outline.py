@@ -10,7 +10,8 @@ import importlib
 import importlib.util
 import inspect
 import sys
-from collections.abc import Iterator
+from collections import ChainMap
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -50,25 +51,33 @@ def outline(node: dict[str, Any], path: str) -> Outline:
 
 
 def outline_of(cls: type) -> Outline:
-    arguments = {name: parameter.annotation for name, parameter in parameters(cls).items()}
+    hints = ChainMap(*(get_type_hints(own, include_extras=True) for own in _constructors(cls)))
+    arguments = {name: hints.get(name, Any) for name in parameters(cls)}
     return Outline(arguments, **{key: getattr(cls, key) for key in ATTRIBUTES if hasattr(cls, key)})
 
 
 def parameters(cls: type) -> dict[str, inspect.Parameter]:
     """The constructor's. In a user's class, `**kwargs` stands for those of its base."""
     found: dict[str, inspect.Parameter] = {}
-    for base in (base for base in cls.__mro__[:-1] if "__init__" in vars(base)):
-        constructor = vars(base)["__init__"]
-        hints = get_type_hints(constructor, include_extras=True)
-        passes_on = False
-        for name, own in list(inspect.signature(constructor).parameters.items())[1:]:
-            if own.kind is own.VAR_KEYWORD and not base.__module__.startswith(f"{PACKAGE}."):
-                passes_on = True
-            elif own.kind is not own.VAR_POSITIONAL:
-                found.setdefault(name, own.replace(annotation=hints.get(name, Any)))
-        if not passes_on:
-            break
+    for constructor in _constructors(cls):
+        for own in list(inspect.signature(constructor).parameters.values())[1:]:
+            passed_on = own.kind is own.VAR_KEYWORD and _passes_on(constructor)
+            if not passed_on and own.kind is not own.VAR_POSITIONAL:
+                found.setdefault(own.name, own)
     return found
+
+
+def _constructors(cls: type) -> Iterator[Callable[..., None]]:
+    for base in cls.__mro__[:-1]:
+        if constructor := vars(base).get("__init__"):
+            yield constructor
+            if not _passes_on(constructor):
+                return
+
+
+def _passes_on(constructor: Callable[..., None]) -> bool:
+    is_ours = constructor.__module__.startswith(f"{PACKAGE}.")
+    return not is_ours and inspect.getfullargspec(constructor).varkw is not None
 
 
 def target(node: dict[str, Any], path: str) -> type:

@@ -216,6 +216,7 @@ class Training(Stateful):
         if self.result.status == "finished":  # only its video or upload was cut short
             return
         with suppress(OSError, RuntimeError):  # the disk or the GPU may be the very reason
+            # The status first, since a full report counts the labels on the device.
             self.result = Result(self.folder.path, self.result | values | {"status": status})
             self.folder.write_result(self.result)
             self._report(status, **values)
