@@ -1,9 +1,13 @@
-"""Losses that a wrong label cannot make large: the baselines of RIME (Cheng et al., 2024)."""
+"""Losses that limit what a wrong label can do: the usual baselines of RIME and of robust DPO."""
+
+from dataclasses import replace
+from typing import Annotated
 
 import torch
+from annotated_types import Ge, Lt
 from torch import Tensor
 
-from rlhf_lab.core.settings import BelowOne, Count
+from rlhf_lab.core.settings import BelowOne, Count, Positive
 from rlhf_lab.denoisers.base import Denoiser, Verdict
 
 
@@ -58,6 +62,46 @@ class TruncatedLoss(Denoiser):
         self.updates += 1
         losses = super().loss(logits, verdict)
         return losses * smallest(losses.detach(), verdict.weight > 0, 1 - share) / (1 - share)
+
+
+class LabelSmoothing(Denoiser):
+    """cDPO: (1 - ε)·loss(label) + ε·loss(the others) (Mitchell, 2023, a note on noisy DPO).
+
+    Example:
+        `RobustDPOTrainer(model, train_dataset=data, denoiser=LabelSmoothing(0.2))`
+
+    Args:
+        rate: ε, the share of labels that are taken to be wrong.
+    """
+
+    def __init__(self, rate: Annotated[float, Ge(0), Lt(0.5)] = 0.1) -> None:
+        self.rate = rate
+
+    def loss(self, logits: Tensor, verdict: Verdict) -> Tensor:
+        others = (1 - verdict.target) / (logits.shape[-1] - 1)
+        return super().loss(logits, replace(verdict, target=verdict.target.lerp(others, self.rate)))
+
+
+class DrDPO(Denoiser):
+    """Dr. DPO: -β·ln mean exp(-loss/β) over a batch (Wu et al., 2024; arXiv:2407.07880).
+
+    A label counts for less the higher its loss is beside the others', so a batch needs several.
+
+    Example:
+        `RobustDPOTrainer(model, train_dataset=data, denoiser=DrDPO(0.5))`
+
+    Args:
+        temperature: The paper's second β. The larger it is, the nearer the plain mean.
+    """
+
+    def __init__(self, temperature: Positive = 1.0) -> None:
+        self.temperature = temperature
+
+    def loss(self, logits: Tensor, verdict: Verdict) -> Tensor:
+        used = verdict.weight > 0
+        scores = (-super().loss(logits, verdict) / self.temperature).masked_fill(~used, -1e30)
+        count = used.sum((1, 2), keepdim=True).clamp(min=1)
+        return used * self.temperature * (count.log() - scores.logsumexp((1, 2), keepdim=True))
 
 
 def smallest(losses: Tensor, counted: Tensor, share: float) -> Tensor:

@@ -1,0 +1,103 @@
+"""Reads the labels of a tokenised TRL data set from its optional columns."""
+
+import hashlib
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from datasets import Dataset
+from torch import Tensor
+
+from rlhf_lab.core.errors import LabError
+from rlhf_lab.core.records import Labels, Segments
+
+ROW = "rlhf_lab_row"  # a row's place in the user's data set, before TRL drops the long ones
+LABEL_COLUMNS = "soft_label", "tie", "checked"
+FLAGS = {"true": True, "yes": True, "1": True, "1.0": True}
+FLAGS |= dict.fromkeys(("false", "no", "0", "0.0", "", "none", "nan"), False)
+
+
+@dataclass(frozen=True)
+class Votes:
+    """One label for each row that TRL kept. Choice 0 is `chosen`, and `labels.id` counts from 0.
+
+    Attributes:
+        row: Each label's row in the user's data set, in rising order.
+        pair: Rows with one prompt and the same two responses share a number.
+        mirrored: Whether a row has its pair's responses the other way round.
+        annotators: The names of those whom the labels number.
+    """
+
+    labels: Labels
+    row: Tensor
+    pair: Tensor
+    mirrored: Tensor
+    annotators: list[Any]
+
+    def turned(self, values: Tensor) -> Tensor:
+        """[label, 1, 2]: from each row's order of the responses to its pair's, or back."""
+        return torch.where(self.mirrored[:, None, None], values.flip(-1), values)
+
+    def fingerprint(self) -> str:
+        labels = self.labels
+        parts = self.row, self.pair, self.mirrored, labels.target, labels.annotator, labels.vetted
+        return hashlib.sha256(b"".join(part.numpy().tobytes() for part in parts)).hexdigest()
+
+
+def read_votes(dataset: Dataset) -> Votes:
+    dataset = dataset.with_format(None)
+    rows = dataset[ROW][:]
+
+    def column(name: str) -> list[Any]:
+        return dataset[name][:] if name in dataset.column_names else [None] * len(rows)
+
+    def flags(name: str) -> Tensor:
+        return torch.tensor([_flag(name, *cell) for cell in zip(rows, column(name), strict=True)])
+
+    shares = torch.tensor([_share(*cell) for cell in zip(rows, column("soft_label"), strict=True)])
+    shares = shares.masked_fill(flags("tie"), 0.5)
+    annotator, names = _numbered(None if name != name else name for name in column("annotator"))
+    sides = list(_sides(dataset))
+    pair, _ = _numbered(map(frozenset, sides))
+    nothing = torch.zeros(len(rows), 2, 0)
+    labels = Labels(
+        items=Segments(nothing, nothing, nothing.bool(), torch.tensor(sides)),
+        target=torch.stack([shares, 1 - shares], -1)[:, None],
+        mask=torch.ones(len(rows), 1, dtype=torch.bool),
+        annotator=annotator,
+        vetted=flags("checked"),
+    )
+    mirrored = torch.tensor([chosen > rejected for chosen, rejected in sides])
+    return Votes(labels, torch.tensor(rows), pair, mirrored, names)
+
+
+def _sides(dataset: Dataset) -> Iterable[tuple[int, int]]:
+    """Hashes of each row's two sequences. Those of whole numbers are the same in every process."""
+    tokens = {"prompt_ids", "chosen_ids", "rejected_ids"} & {*dataset.column_names}
+    for batch in dataset.select_columns(sorted(tokens)).iter(1000):
+        prompts = batch.get("prompt_ids", [[]] * len(batch["chosen_ids"]))
+        for prompt, a, b in zip(prompts, batch["chosen_ids"], batch["rejected_ids"], strict=True):
+            yield hash((*prompt, *a)), hash((*prompt, *b))
+
+
+def _numbered(values: Iterable[Hashable]) -> tuple[Tensor, list[Any]]:
+    numbers: dict[Hashable, int] = {}
+    return torch.tensor([numbers.setdefault(value, len(numbers)) for value in values]), [*numbers]
+
+
+def _flag(name: str, row: int, value: Any) -> bool:
+    if (flag := FLAGS.get(str(value).strip().lower())) is None:
+        raise LabError(f"Row {row} has {name}={value!r}. That column takes true or false.")
+    return flag
+
+
+def _share(row: int, value: Any) -> float:
+    if value is None or value != value:  # empty, or NaN
+        return 1.0
+    if not isinstance(value, int | float) or not 0 <= value <= 1:
+        raise LabError(
+            f"Row {row} has soft_label={value!r}. That column takes the chance that `chosen` is"
+            " the better response: a number from 0 to 1."
+        )
+    return float(value)
