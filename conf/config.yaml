@@ -21,7 +21,7 @@ seed: 0  # every random stream derives from it
 device: auto  # auto, cpu, cuda or cuda:N
 threads: 1  # PyTorch's CPU threads; small networks gain nothing from more. null: all cores
 tf32: false  # on CUDA: faster matrix products, with 10 bits of precision
-bfloat16: false  # run Hugging Face models in it; their weights stay in float32
+bfloat16: false  # run Hugging Face models in it; weights that are trained stay in float32
 compile: false  # pass the networks' stacks of layers through torch.compile
 steps: 64000  # environment steps, over all environments
 resume: null  # the folder of a run to continue

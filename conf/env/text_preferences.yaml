@@ -42,5 +42,7 @@ labels:
   budget: null  # the most votes to train on; null: all
   subsample: all  # votes in an epoch
   together: false  # true: train on checked and other votes at once, not in turn
-encoder: {max_tokens: 256}
+encoder:
+  max_tokens: 256
+  reward_format: auto  # chat, text or pair; auto: by the model, and so that TRL can load the result
 eval: {episodes: null, times: 5, interim_episodes: 1000, labels: 2000}

@@ -8,5 +8,5 @@
 - `readers`: the old readers of tables, which old runs on text preferences keep.
 - `config`: old keys, in overrides, in users' files and in stored configs.
 - `wiring`: parts that take their arguments by name, as release 0.1 handed them out.
-- `checkpoints`, `caches`, `answers`: stored state.
+- `checkpoints`, `caches`, `answers`, `exports`: stored state.
 """

@@ -225,6 +225,10 @@ CHANGED_DEFAULTS: list[tuple[dict[str, tuple[str, ...]], tuple[str, ...]]] = [
 TRAINER_DEFAULTS: dict[str, Any] = {"weight_decay": 0.0, "max_epochs": 20, "max_updates": None}
 # What gives the old behaviour, by part, where a run of 0.1 lacks a key whose default does not.
 OLD_BEHAVIOUR: dict[str, dict[str, Any]] = {
-    "env": {"reader": {"_target_": "rlhf_lab.compat.readers.text_preferences.Reader"}},
+    "encoder": {"reward_format": "pair"},
+    "env": {
+        "reader": {"_target_": "rlhf_lab.compat.readers.text_preferences.Reader"},
+        "judge_format": "pair",
+    },
     "reward_model.trainer": {"lr_warmup_unit": "update"},
 }

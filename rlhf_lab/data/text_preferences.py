@@ -21,6 +21,7 @@ from rlhf_lab.text.chat import (
     as_messages,
     as_text,
     from_bytes,
+    latest_messages,
     latest_turns,
     without_tools,
 )
@@ -94,8 +95,8 @@ class TextPreferences(Preferences):
     ) -> Segments:
         """Each side is one step: the prompt is its observation, and the response its action."""
         prompts, responses = self.parts[self.sides[rows]].reshape(-1, 2).T
-        obs = pack([cut_prompt(self.texts[at], max_tokens) for at in prompts])
-        action = pack([cut(self.texts[at], max_tokens) for at in responses])
+        obs = pack([cut_prompt(self.texts.content(at), max_tokens) for at in prompts])
+        action = pack([cut(self.texts.content(at), max_tokens) for at in responses])
         steps = (torch.from_numpy(x).view(len(rows), 2, 1, -1) for x in (obs, action))
         ids = torch.full((len(rows), 2), ELSEWHERE)
         return Segments(*steps, ids[..., None] == ELSEWHERE, ids)  # type: ignore[call-arg]
@@ -147,14 +148,18 @@ def numbered(rows: Iterable[Sequence[Content]]) -> tuple[Texts, np.ndarray, np.n
     return Texts(list(number)), each[np.sort(first)], first.argsort().argsort()[same].reshape(-1, 2)
 
 
-def cut(text: str, max_tokens: int) -> str:
-    """To a length that surely holds so many tokens."""
-    return text.encode(errors="replace")[: BYTES_A_TOKEN * max_tokens].decode(errors="ignore")
+def cut(content: Content, max_tokens: int) -> Content:
+    """A text, or each message, to a length that surely holds so many tokens."""
+    if isinstance(content, list):
+        return [one | {"content": cut(one["content"], max_tokens)} for one in content]
+    return content.encode(errors="replace")[: BYTES_A_TOKEN * max_tokens].decode(errors="ignore")
 
 
-def cut_prompt(text: str, max_tokens: int) -> str:
+def cut_prompt(prompt: Content, max_tokens: int) -> Content:
     """The same, but a conversation loses its oldest turns first."""
-    limit = BYTES_A_TOKEN * max_tokens
-    return cut(
-        latest_turns(text, lambda rest: len(rest.encode(errors="replace")) <= limit), max_tokens
-    )
+
+    def fits(rest: Content) -> bool:
+        return len(as_text(rest).encode(errors="replace")) <= BYTES_A_TOKEN * max_tokens
+
+    kept = latest_turns(prompt, fits) if isinstance(prompt, str) else latest_messages(prompt, fits)
+    return cut(kept, max_tokens)

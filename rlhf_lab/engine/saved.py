@@ -20,7 +20,7 @@ from rlhf_lab.engine.checkpoint import DAMAGE, Checkpoints
 from rlhf_lab.engine.folder import RunFolder, check_format
 from rlhf_lab.engine.hardware import pick_device
 from rlhf_lab.nets.text import TextEnsemble
-from rlhf_lab.text.codec import TextCodec, normal_form
+from rlhf_lab.text.codec import TextCodec
 
 RunPath = str | os.PathLike[str]
 Network = TypeVar("Network", bound=nn.Module)
@@ -157,7 +157,7 @@ class TrainedTextReward:
             raise LabError(f"Give a list of {len(obs)} responses, one for each prompt.")
         if not isinstance(self.network, TextEnsemble) or not len(obs):
             return self.network(obs, obs).cpu().numpy() if len(obs) else np.zeros(0, np.float32)
-        texts = [normal_form(r if isinstance(r, str) else self.codec.join(r)) for r in responses]
+        texts: list[Any] = list(map(self.codec.response, responses))
         return self.network.score_texts(obs, texts).cpu().numpy()
 
 

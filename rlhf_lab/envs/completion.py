@@ -16,7 +16,8 @@ from rlhf_lab.envs.text import OneStepEnv, digest, sample_exactly
 from rlhf_lab.text import hub, words
 from rlhf_lab.text.chat import Content, as_text, latest_messages
 from rlhf_lab.text.classifier import TextClassifier
-from rlhf_lab.text.codec import TextCodec, pack, unpack
+from rlhf_lab.text.codec import TextCodec, pack, unpack_contents
+from rlhf_lab.text.reward_format import Format
 
 log = logging.getLogger(__name__)
 
@@ -26,14 +27,15 @@ EVALUATION_BATCH = 64
 class Completion(OneStepEnv):
     """A causal language model completes prompts, as in Ziegler et al. (2019).
 
-    The true reward is the judge's probability of `label`, for the completion alone.
+    The true reward is the judge's probability of `label`, for the completion alone. A judge with
+    one output is a reward model: it reads the prompt too, and its output is the reward.
 
     Example:
         `python train.py env=completion algo=reinforce`
 
     Args:
         model: Any causal Hugging Face model, or a folder.
-        judge: A classifier, or an NLI model.
+        judge: A classifier, an NLI model or a reward model.
         label: The true reward is the judge's probability of this.
         path: A file of prompts or conversations; None: 240 openings of reviews. A fifth is held
             out.
@@ -42,6 +44,7 @@ class Completion(OneStepEnv):
         max_new_tokens: The most tokens of a completion.
         group: Completions of each prompt, so that an annotator can compare them.
         encoding: The files' encoding, such as cp1251; None: detect it.
+        judge_format: How a reward model reads a prompt and a completion: see `RewardFormat`.
     """
 
     task = "completion"
@@ -58,6 +61,7 @@ class Completion(OneStepEnv):
         max_new_tokens: Count = 16,
         group: Count = 4,
         encoding: str | None = None,
+        judge_format: Format = "auto",
     ) -> None:
         prompts: list[Content] = (
             [*default_prompts()] if path is None else read_prompts(path, prompt_column, encoding)
@@ -68,7 +72,8 @@ class Completion(OneStepEnv):
         self.judge_name, self.label, self.device = judge, label, rng.device
         self.reward_model = hub.load_config(judge).num_labels == 1
         self.score_name = "reward" if self.reward_model else f"chance of {label}"
-        self.idle_settings = ("label",) if self.reward_model else ()
+        self.idle_settings = ("label",) if self.reward_model else ("judge_format",)
+        self.judge_format: Format = judge_format
         self.spec: TextSpec = TextSpec(
             self.texts.shape[1:],
             len(hub.load_tokenizer(model)),
@@ -85,12 +90,12 @@ class Completion(OneStepEnv):
 
     @cached_property
     def classifier(self) -> TextClassifier:
-        return TextClassifier(self.judge_name, self.device)
+        return TextClassifier(self.judge_name, self.device, self.judge_format)
 
     def judge(self, rows: list[int], action: np.ndarray) -> np.ndarray:
         texts = self.codec.texts(action)
         self.written += texts
-        return self._scores(unpack(self.texts[rows]), texts)
+        return self._scores(unpack_contents(self.texts[rows]), texts)
 
     def metrics(self) -> Metrics:
         written, self.written = self.written, []
@@ -104,7 +109,7 @@ class Completion(OneStepEnv):
         )
         texts = [text for batch in batches for text in self.codec.texts(act(pack(batch)))]
         shown = list(map(as_text, prompts))
-        rewards = self._scores(shown, texts)
+        rewards = self._scores(prompts, texts)
         self.samples = [
             {"prompt": prompt, "completion": text, "score": round(float(reward), 4)}
             for prompt, text, reward in zip(shown, texts, rewards, strict=True)
@@ -116,7 +121,7 @@ class Completion(OneStepEnv):
             f"eval/{name}": float(value) for name, value in (scores | words.variety(texts)).items()
         }
 
-    def _scores(self, prompts: list[str], texts: list[str]) -> np.ndarray:
+    def _scores(self, prompts: list[Content], texts: list[str]) -> np.ndarray:
         if self.reward_model:
             return self.classifier.reward(prompts, texts).numpy()
         return self.classifier.chance(texts, self.label).numpy()

@@ -18,7 +18,8 @@ from rlhf_lab.data.mapping import Mapping
 from rlhf_lab.data.preference_tables import read_text_preferences
 from rlhf_lab.data.text_preferences import TextPreferences, cut, cut_prompt
 from rlhf_lab.envs.text import digest, sample
-from rlhf_lab.text.codec import SEPARATOR, pack
+from rlhf_lab.text.chat import Content
+from rlhf_lab.text.codec import pack, side_by_side
 from rlhf_lab.text.encoder import EncoderChoice
 from rlhf_lab.text.pair_encoder import tokens_read
 
@@ -92,7 +93,7 @@ class PreferenceEnv(DatasetEnv):
             raise LabError(f"{path} has too few usable votes to train on some and test on others.")
 
         first = self.file.row(self.file.votes.row[self.train[0]])
-        shape = pack([SEPARATOR.join(cut(text, self.max_tokens) for text in first)]).shape[1:]
+        shape = pack([side_by_side([cut(text, self.max_tokens) for text in first])]).shape[1:]
         data = [
             (f.texts[:], f.sides.tolist(), f.votes.label.tolist())
             for f in (self.file, self.test_file)
@@ -116,7 +117,7 @@ class PreferenceEnv(DatasetEnv):
     def _usable(self, encoder: EncoderChoice) -> tuple[np.ndarray, np.ndarray, dict[str, int]]:
         """The votes to use, whether each vote is cut, and how many are dropped for each reason."""
         file = self.file
-        prompts, responses = ([file.texts[at] for at in part] for part in file.parts.T)
+        prompts, responses = ([file.texts.content(at) for at in part] for part in file.parts.T)
         kept = [cut_prompt(text, self.max_tokens) for text in prompts]
         answers = [cut(text, self.max_tokens) for text in responses]
         digests, long = tokens_read(encoder, kept, answers)
@@ -135,11 +136,11 @@ class PreferenceEnv(DatasetEnv):
         counts = {reason: int(where.sum()) for reason, where in dropped.items()}
         return np.flatnonzero(~(unanswered | same | alike)), long[sides].any(1), counts
 
-    def _observations(self, file: TextPreferences, votes: np.ndarray) -> list[str]:
+    def _observations(self, file: TextPreferences, votes: np.ndarray) -> list[Content]:
         size = self.max_tokens
         return [
-            SEPARATOR.join([cut_prompt(prompt, size), cut(a, size), cut(b, size)])
-            for prompt, a, b in map(file.row, file.votes.row[votes])
+            side_by_side([cut_prompt(prompt, size), cut(a, size), cut(b, size)])
+            for prompt, a, b in map(file.contents, file.votes.row[votes])
         ]
 
 

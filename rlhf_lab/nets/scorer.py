@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -14,9 +14,10 @@ from rlhf_lab.core.settings import Count
 from rlhf_lab.core.spec import TextSpec
 from rlhf_lab.nets.layers import Normaliser, StackedLinear
 from rlhf_lab.nets.text import TextEnsemble
-from rlhf_lab.text.codec import SEPARATOR, unpack
+from rlhf_lab.text.chat import Content, is_conversation
+from rlhf_lab.text.codec import SEPARATOR, unpack_contents
 from rlhf_lab.text.encoder import EncoderChoice
-from rlhf_lab.text.pair_encoder import PairEncoder
+from rlhf_lab.text.pair_encoder import PairEncoder, joined
 
 
 class Scorer(TextEnsemble):
@@ -62,18 +63,24 @@ class Scorer(TextEnsemble):
         pieces = (
             items[at : at + self.batch_limit] for at in range(0, len(items), self.batch_limit)
         )
-        return torch.cat([self._features(unpack(p.obs), unpack(p.action)) for p in pieces])
+        return torch.cat([self._features(*map(unpack_contents, (p.obs, p.action))) for p in pieces])
 
     def rewards(self, obs: Tensor, action: Tensor) -> Tensor:
-        return self.outputs(self._features(unpack(obs), unpack(action)))[..., 0]
+        return self.outputs(self._features(unpack_contents(obs), unpack_contents(action)))[..., 0]
 
-    def score_texts(self, obs: Tensor, responses: Sequence[str]) -> Tensor:
-        return self._mean(unpack(obs), responses)
+    def score_texts(self, obs: Tensor, responses: Sequence[Content]) -> Tensor:
+        """As the export scores them: a decoder's last layer has no room for our bias."""
+        scores = self._mean(unpack_contents(obs), responses)
+        if self.encoder.format.portable and not self.encoder.head_has_bias:
+            return scores - self._last_layer()[1]
+        return scores
 
     def best(self, obs: Tensor) -> Tensor:
         """[B, 1], for a prompt and two responses: 0 or 1 for the better, and 2 for a tie."""
-        rows = [text.split(SEPARATOR) for text in unpack(obs)]
-        if any(len(row) != 3 for row in rows):
+        rows: list[Any] = [
+            row.split(SEPARATOR) if isinstance(row, str) else row for row in unpack_contents(obs)
+        ]
+        if any(len(row) != 3 or is_conversation(row) for row in rows):
             raise LabError(
                 "This run compares two responses: give [prompt, response_a, response_b]."
             )
@@ -81,20 +88,23 @@ class Scorer(TextEnsemble):
         first, second = self._mean(prompts * 2, a + b).chunk(2)
         return torch.where(first == second, 2, (second > first).long())[:, None]
 
-    @torch.no_grad()
     def export(self, folder: Path) -> None:
+        self.encoder.export(folder, *self._last_layer())
+
+    @torch.no_grad()
+    def _last_layer(self) -> tuple[Tensor, Tensor]:
+        """The weight and bias that give the members' mean from the encoder's features."""
         layer = cast(StackedLinear, self.heads[0])
         weight, bias = layer.weight.mean(0)[:, 0], layer.bias.mean(0)[0]
         if isinstance(self.normaliser, Normaliser):
             weight = weight * self.normaliser.scale
             bias = bias - weight @ self.normaliser.mean
-        self.encoder.export(folder, weight, bias)
+        return weight, bias
 
     @torch.no_grad()
-    def _mean(self, prompts: Sequence[str], responses: Sequence[str]) -> Tensor:
-        return self.outputs(self._features(prompts, responses).repeat(self.members, 1)).mean(0)[
-            :, 0
-        ]
+    def _mean(self, prompts: Sequence[Content], responses: Sequence[Content]) -> Tensor:
+        features = self._features(prompts, responses).repeat(self.members, 1)
+        return self.outputs(features).mean(0)[:, 0]
 
-    def _features(self, prompts: Sequence[str], responses: Sequence[str]) -> Tensor:
-        return self.encoder([p + SEPARATOR + r for p, r in zip(prompts, responses, strict=True)])
+    def _features(self, prompts: Sequence[Content], responses: Sequence[Content]) -> Tensor:
+        return self.encoder([joined(*pair) for pair in zip(prompts, responses, strict=True)])

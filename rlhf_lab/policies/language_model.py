@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rlhf_lab.core.errors import LabError
+from rlhf_lab.core.errors import LabError, first_line
 from rlhf_lab.core.imports import require
 from rlhf_lab.core.parts import Policy
 from rlhf_lab.core.records import Scores
@@ -27,6 +27,9 @@ REFERENCE_BATCH = 32
 
 class LanguageModel(Policy):
     """A causal Hugging Face model as a policy, in full or with LoRA (Hu et al., 2022).
+
+    A few tokens first try the architecture out. One whose cache changes its probabilities writes
+    without it, and one that reads padding or later tokens is refused.
 
     Example:
         `python train.py env=completion algo=ppo algo.policy.lora_rank=8`
@@ -51,8 +54,9 @@ class LanguageModel(Policy):
         self.name, self.length, self.temperature = spec.tokenizer, spec.factors, temperature
         self.tokenizer = hub.load_tokenizer(self.name)
         self.chat, self.lora = chat_template and bool(self.tokenizer.chat_template), bool(peft)
-        model = hub.load_model(self.name, "AutoModelForCausalLM")
-        self.feature_size = model.config.hidden_size
+        with hub.float32_weights(not peft):  # PEFT keeps its adapters in float32 itself
+            model = hub.load_model(self.name, "AutoModelForCausalLM")
+        self.feature_size, self.caches = _try_out(model, self.name)
         self.room = hub.context_size(model.config, self.tokenizer) - self.length
         if self.room < 1:
             raise LabError(
@@ -68,7 +72,12 @@ class LanguageModel(Policy):
                 target_modules="all-linear",
                 fan_in_fan_out=transposed,
             )
-            model = peft.get_peft_model(model, settings).eval()
+            try:
+                model = peft.get_peft_model(model, settings).eval()
+            except ValueError as error:
+                raise LabError(
+                    f"{self.name} takes no LoRA: unset algo.policy.lora_rank. {first_line(error)}"
+                ) from error
             self.idle_settings = ("tune_embeddings",)
         else:
             model.requires_grad_(True)
@@ -103,7 +112,7 @@ class LanguageModel(Policy):
             return torch.cat([self._score(model, *piece).logp for piece in pieces])
 
     def export(self, folder: Path) -> None:
-        model = copy.deepcopy(self.model).merge_and_unload() if self.lora else self.model
+        model = copy.deepcopy(self.model).float().merge_and_unload() if self.lora else self.model
         model.save_pretrained(folder, state_dict=hub.whole_state(model))
         self.tokenizer.save_pretrained(folder)
 
@@ -125,14 +134,15 @@ class LanguageModel(Policy):
         tokens = ids.new_full((len(ids), self.length), -1)
         logp, going, cache = torch.zeros_like(tokens, dtype=torch.float32), mask[:, -1].bool(), None
         for at in range(self.length):
-            output = hub.run_causal(self.model, ids, mask, cache=cache, use_cache=True)
+            output = hub.run_causal(self.model, ids, mask, cache=cache, use_cache=self.caches)
             options = (output.logits[:, -1] / self.temperature).log_softmax(-1)
-            ids = (rng.choice(options) if rng else options.argmax(-1))[:, None]
-            tokens[going, at], logp[going, at] = ids[going, 0], options.gather(1, ids)[going, 0]
-            going = going & ~torch.isin(ids[:, 0], ids.new_tensor(self.ends))
+            new = (rng.choice(options) if rng else options.argmax(-1))[:, None]
+            tokens[going, at], logp[going, at] = new[going, 0], options.gather(1, new)[going, 0]
+            going = going & ~torch.isin(new[:, 0], new.new_tensor(self.ends))
             if not going.any():
                 break
-            mask, cache = functional.pad(mask, (0, 1), value=1), output.cache
+            mask = functional.pad(mask, (0, 1), value=1)
+            ids, cache = (new, output.cache) if self.caches else (torch.cat([ids, new], 1), None)
         return tokens, logp
 
     def _score(self, model: Any, obs: Tensor, action: Tensor) -> Scores:
@@ -147,6 +157,31 @@ class LanguageModel(Policy):
         return Scores(
             logp, entropy, present, logp.new_zeros(len(logp)), _features(output, self.length)
         )
+
+
+@torch.no_grad()
+def _try_out(model: Any, name: str) -> tuple[int, bool]:
+    """The size of its features, and whether it can write with a cache."""
+    ids, mask = hub.pad([[5, 6, 7, 8], [9, 8, 7, 6, 5, 4, 9]], model.device, left=True)
+    tolerance = 1e-3 if model.dtype == torch.float32 else 0.1
+
+    def agrees(logits: Tensor) -> bool:
+        return bool((logits - plain).norm() <= tolerance * plain.norm())
+
+    with hub.in_bfloat16(False):
+        plain = model(ids[:1, 3:-1]).logits[0, -1].float()
+        whole = hub.run_causal(model, ids, mask, 2, use_cache=False, output_hidden_states=True)
+        if not agrees(whole.logits[0, -2]):
+            raise LabError(
+                f"{name} cannot be a policy: what it predicts depends on padding or on later "
+                "tokens. Name a causal transformer, or Mamba, as env.model."
+            )
+        size = whole.hidden_states[-1].shape[-1]
+        cache = hub.run_causal(model, ids[:, :-2], mask[:, :-2], use_cache=True).get("cache")
+        if cache is None:
+            return size, False
+        step = hub.run_causal(model, ids[:, -2:-1], mask[:, :-1], cache=cache, use_cache=True)
+        return size, agrees(step.logits[0, -1])
 
 
 def _features(output: Any, from_end: int) -> Tensor:

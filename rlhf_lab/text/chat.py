@@ -6,6 +6,8 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from rlhf_lab.core.errors import LabError, first_line
+
 Message = dict[str, Any]  # a role, its content as text, and any other fields
 Content = str | list[Message]
 
@@ -51,10 +53,43 @@ def with_template(tokenizer: Any, prompt: Sequence[Message], use: bool = True) -
     """Up to where the assistant's answer starts, as the model was trained to see it."""
     if not (use and tokenizer.chat_template):
         return "".join(f"{one['role']}: {_said(one)}\n\n" for one in prompt) + "assistant:"
-    messages, tools = without_tools(prompt or [{"role": "user", "content": ""}])
-    return tokenizer.apply_chat_template(
-        messages, tools=tools, add_generation_prompt=True, tokenize=False
-    )
+    messages = prompt or [{"role": "user", "content": ""}]
+    return apply_template(tokenizer, messages, add_generation_prompt=True)
+
+
+def rendered(tokenizer: Any, prompt: Content, response: Content, use: bool = True) -> str:
+    """A prompt and its response as one text, as a reward model reads them.
+
+    With a chat template, the text has all its special tokens. Without one, it follows TRL: the
+    two in a row, and then the end token. A space parts them, if nothing else does.
+    """
+    messages = as_messages(prompt, "user") + as_messages(response, "assistant")
+    if use and tokenizer.chat_template:
+        return apply_template(tokenizer, messages)
+    if isinstance(prompt, str) and isinstance(response, str):
+        text = prompt + " " * bool(re.fullmatch(r"\S\S", prompt[-1:] + response[:1])) + response
+    else:
+        text = as_text(messages)
+    return text.removesuffix(end := tokenizer.eos_token or "") + end
+
+
+def apply_template(tokenizer: Any, messages: Sequence[Message], **options: Any) -> str:
+    from jinja2 import TemplateError
+
+    turns, tools = without_tools(messages)
+    try:
+        return tokenizer.apply_chat_template(turns, tools=tools, tokenize=False, **options)
+    except TemplateError as error:
+        raise LabError(
+            f"{tokenizer.name_or_path}'s chat template refuses a conversation: {first_line(error)}"
+        ) from error
+
+
+def clipped(content: Content, size: int) -> Content:
+    """The first so many characters of a text, or of each message."""
+    if isinstance(content, str):
+        return content[:size]
+    return [message | {"content": message["content"][:size]} for message in content]
 
 
 def without_tools(prompt: Sequence[Message]) -> tuple[list[Message], Any]:

@@ -7,17 +7,32 @@ from torch import Tensor
 
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.text import hub
-from rlhf_lab.text.pair_encoder import tokenise
+from rlhf_lab.text.chat import Content
+from rlhf_lab.text.reward_format import Format, RewardFormat, tokenise
 
 HYPOTHESIS = "This text is {}."
 
 
 class TextClassifier:
-    def __init__(self, name: str, device: torch.device) -> None:
+    """A frozen sequence classifier: of labels, of entailment or, with one output, a reward model.
+
+    Example:
+        ```python
+        rewards = TextClassifier("RUN/model", device).reward(prompts, responses)
+        ```
+
+    Args:
+        name: A Hugging Face model, or a folder.
+        device: Where it runs.
+        reward_format: How `reward` lays a prompt and a response out: see `RewardFormat`.
+    """
+
+    def __init__(self, name: str, device: torch.device, reward_format: Format = "auto") -> None:
         self.model = hub.load_model(name, "AutoModelForSequenceClassification").to(device)
         self.name, self.tokenizer, config = name, hub.load_tokenizer(name), self.model.config
-        if config.pad_token_id is None:  # by which a decoder finds each text's end
-            config.pad_token_id = hub.padding_id(self.tokenizer)
+        if config.get_text_config().pad_token_id is None:  # by which a decoder finds a text's end
+            config.get_text_config().pad_token_id = hub.padding_id(self.tokenizer)
+        self.format = RewardFormat(name, reward_format)
         self.labels = [config.id2label[at].casefold() for at in range(config.num_labels)]
         self.exclusive = (
             len(self.labels) > 1 and config.problem_type != "multi_label_classification"
@@ -42,9 +57,14 @@ class TextClassifier:
             logits[:, self.labels.index("neutral")] = -torch.inf
         return logits.softmax(-1)[:, self.labels.index("entailment")]
 
-    def reward(self, prompts: Sequence[str], responses: Sequence[str]) -> Tensor:
-        """[B]: the one output of a reward model."""
-        return self._logits(prompts, [response.strip() for response in responses])[:, 0]
+    @torch.no_grad()
+    def reward(self, prompts: Sequence[Content], responses: Sequence[Content]) -> Tensor:
+        """[B]: the one output of a reward model. Each is a text, or a list of messages."""
+        if not prompts:
+            return self._logits([])[:, 0]
+        answers = [one.strip() if isinstance(one, str) else one for one in responses]
+        encoded, _ = self.format.tokenise(prompts, answers)
+        return hub.run_classifier(self.model, encoded)[:, 0].cpu().double()
 
     @torch.no_grad()
     def _logits(self, texts: Sequence[str], seconds: list[str] | None = None) -> Tensor:

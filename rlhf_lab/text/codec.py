@@ -42,6 +42,11 @@ def unpack_contents(obs: Tensor | np.ndarray) -> list[Content]:
     return [from_bytes(row.tobytes().rstrip(PAD), "ignore") for row in rows]
 
 
+def side_by_side(parts: list[Any]) -> Content:
+    """A prompt and its responses as one observation. With messages among them, it stays a list."""
+    return SEPARATOR.join(parts) if all(isinstance(part, str) for part in parts) else parts
+
+
 def normal_form(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace(SEPARATOR, " ").replace("\xa0", " ")
 
@@ -71,6 +76,12 @@ class TextCodec:
         rows = actions.reshape(-1, self.spec.latent + self.spec.factors)[:, self.spec.latent :]
         return [self._text(tuple(row)) for row in rows.tolist()]
 
+    def response(self, raw: Any) -> Content:
+        """A text, words or messages, as this task's reward takes them."""
+        if self.spec.task == "preferences" and is_conversation(raw):
+            return self._observation(raw)
+        return normal_form(raw if isinstance(raw, str) else self.join(raw))
+
     def join(self, pieces: Sequence[Any]) -> str:
         if is_conversation(pieces):
             return as_text(list(pieces))
@@ -95,7 +106,9 @@ class TextCodec:
     def _observation(self, raw: Any) -> Content:
         if self.spec.task in ("preferences", "completion") and is_conversation(raw):
             return [one | {"content": normal_form(one.get("content") or "")} for one in raw]
-        in_pieces = self.spec.task in ("tags", "dialogue", "preferences")
+        if self.spec.task == "preferences" and isinstance(raw, list | tuple):
+            return side_by_side([self._observation(part) for part in raw])
+        in_pieces = self.spec.task in ("tags", "dialogue")
         if isinstance(raw, str):
             pieces = raw.split() if self.spec.task == "tags" else [raw]
         elif in_pieces and isinstance(raw, Sequence) and all(isinstance(p, str) for p in raw):

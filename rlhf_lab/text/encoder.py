@@ -15,6 +15,7 @@ from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.settings import Natural, Positive
 from rlhf_lab.text import hub
 from rlhf_lab.text.codec import SEPARATOR
+from rlhf_lab.text.reward_format import Format
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +37,7 @@ class EncoderChoice:
         layers: Use only the first so many; 0: the embeddings alone; None: all.
         pooling: A text's vector: the mean of its tokens', or the first.
         max_tokens: Longer texts are cut; longer sentences to tag are read in pieces.
+        reward_format: For `env=text_preferences`: how a prompt and a response are laid out.
     """
 
     name: str
@@ -45,6 +47,7 @@ class EncoderChoice:
     layers: Natural | None = None
     pooling: Literal["mean", "first"] = "mean"
     max_tokens: Annotated[int, Ge(8)] = 100
+    reward_format: Format = "auto"
 
     @property
     def idle_settings(self) -> tuple[str, ...]:
@@ -59,15 +62,18 @@ class TextEncoder(nn.Module):
     def __init__(self, choice: EncoderChoice, words: bool = False) -> None:
         super().__init__()
         config = hub.load_config(choice.name)
-        depth = config.num_hidden_layers
+        depth = config.get_text_config().num_hidden_layers
         if (choice.layers or 0) > depth:
             raise LabError(
                 f"encoder.layers={choice.layers}, but {choice.name} has {depth}. "
                 "Set encoder.layers=null for all."
             )
-        config.num_hidden_layers = depth if choice.layers is None else choice.layers
+        config.get_text_config().num_hidden_layers = (
+            depth if choice.layers is None else choice.layers
+        )
         self.tokenizer = hub.load_tokenizer(choice.name, words)
-        self.model, self.size = self._load(choice.name, config)
+        with hub.float32_weights(choice.fine_tune):
+            self.model, self.size = self._load(choice.name, config)
         self.words, self.pooling = words, choice.pooling
         self.max_tokens = min(
             choice.max_tokens, hub.context_size(self.model.config, self.tokenizer)

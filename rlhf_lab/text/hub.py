@@ -22,12 +22,17 @@ _bfloat16 = ContextVar("bfloat16", default=False)
 
 @contextmanager
 def in_bfloat16(enabled: bool) -> Iterator[None]:
-    """Meanwhile, models compute in it. Their weights, and all that is outside them, do not."""
+    """Meanwhile, models are loaded in it and compute in it. All that is outside them does not."""
     token = _bfloat16.set(enabled)
     try:
         yield
     finally:
         _bfloat16.reset(token)
+
+
+def float32_weights(needed: bool = True) -> AbstractContextManager[None]:
+    """Around the loading of a model to train, since bfloat16 would round its updates away."""
+    return in_bfloat16(_bfloat16.get() and not needed)
 
 
 def precision(model: Any) -> AbstractContextManager[Any]:
@@ -49,7 +54,7 @@ def load_config(name: str) -> Any:
 
 
 def load_model(name: str, kind: str, **changes: Any) -> Any:
-    """`kind` names an auto class. Frozen, without dropout, and in float32, which CPUs need."""
+    """`kind` names an auto class. The model is frozen, and has no dropout."""
     model, missing = load_incomplete(name, kind, **changes)
     if needed := sorted(key for key in missing if "pooler" not in key):
         raise LabError(f"{name} was not trained for this use ({kind}): it has no {needed[0]}.")
@@ -58,9 +63,10 @@ def load_model(name: str, kind: str, **changes: Any) -> Any:
 
 def load_incomplete(name: str, kind: str, **changes: Any) -> tuple[Any, set[str]]:
     """The same, with the names of the weights that had to be made up."""
+    dtype = torch.bfloat16 if _bfloat16.get() else torch.float32
     with _loading(name) as transformers:
         model, report = getattr(transformers, kind).from_pretrained(
-            _at_home(name), dtype=torch.float32, output_loading_info=True, **changes
+            _at_home(name), dtype=dtype, output_loading_info=True, **changes
         )
     return model.eval().requires_grad_(False), set(report["missing_keys"])
 
@@ -86,7 +92,7 @@ def _revision(name: str) -> str:
 
 def context_size(config: Any, tokenizer: Any) -> int:
     """The most tokens that a model with this config takes."""
-    positions = getattr(config, "max_position_embeddings", None) or 2**20
+    positions = getattr(config.get_text_config(), "max_position_embeddings", None) or 2**20
     return min(positions, tokenizer.model_max_length)
 
 
@@ -137,13 +143,13 @@ def run_causal(model: Any, ids: Tensor, mask: Tensor, keep: int = 1, **options: 
         output = model(
             ids, attention_mask=mask, position_ids=positions, logits_to_keep=kept, **options
         )
-    output.logits = output.logits.float()
+    output.logits = output.logits[:, -keep:].float()  # some models keep them all
     return output
 
 
 def run_classifier(model: Any, encoded: Any) -> Tensor:
     """[B, outputs], for a tokenizer's unpadded rows."""
-    filler, rows = model.config.pad_token_id or 0, encoded["input_ids"]
+    filler, rows = model.config.get_text_config().pad_token_id or 0, encoded["input_ids"]
     rows[:] = [row or [filler] for row in rows]
     batches, outputs = similar_lengths([len(row) for row in rows]), []
     for batch in batches:

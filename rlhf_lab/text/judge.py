@@ -17,19 +17,13 @@ import numpy as np
 import torch
 
 from rlhf_lab.core.cache import Cache
-from rlhf_lab.core.errors import LabError, first_line
+from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.rng import CPU
 from rlhf_lab.text import hub
-from rlhf_lab.text.chat import (
-    Content,
-    Message,
-    as_messages,
-    as_text,
-    latest_messages,
-    without_tools,
-)
+from rlhf_lab.text.chat import Content, apply_template, as_messages, as_text
+from rlhf_lab.text.classifier import TextClassifier
 from rlhf_lab.text.endpoint import Completion, Endpoint
-from rlhf_lab.text.pair_encoder import tokenise
+from rlhf_lab.text.reward_format import RewardFormat
 
 log = logging.getLogger(__name__)
 
@@ -128,18 +122,6 @@ class _LoadedJudge:
     def scores(self, items: list[Any]) -> list[float]:
         raise NotImplementedError
 
-    def _chat(self, messages: list[Message], **options: Any) -> list[int]:
-        from jinja2 import TemplateError
-
-        messages, tools = without_tools(messages)
-        try:
-            text = self.tokenizer.apply_chat_template(messages, tools, tokenize=False, **options)
-        except TemplateError as error:
-            raise LabError(
-                f"{self.name}'s chat template refuses a conversation: {first_line(error)}"
-            ) from error
-        return self._ids(text)
-
     def _ids(self, text: str) -> list[int]:
         return self.tokenizer(text, add_special_tokens=False, verbose=False).input_ids
 
@@ -152,38 +134,26 @@ class _LoadedJudge:
 class _RewardJudge(_LoadedJudge):
     """Scores (prompt, response)."""
 
-    @cached_property
-    def model(self) -> Any:
+    def __init__(self, name: str, device: torch.device) -> None:
+        super().__init__(name, device)
         if self.config.num_labels != 1:
             raise LabError(
-                f"{self.name} is a classifier with {self.config.num_labels} outputs. "
+                f"{name} is a classifier with {self.config.num_labels} outputs. "
                 "A reward model has one."
             )
-        model = hub.load_model(self.name, "AutoModelForSequenceClassification").to(self.device)
-        if model.config.pad_token_id is None:  # by which a decoder finds each text's end
-            model.config.pad_token_id = hub.padding_id(self.tokenizer)
-        return model
+        self.format = RewardFormat(name, max_tokens=MAX_TOKENS)
+        self.identity = hub.version(name), self.format.kind, MAX_TOKENS
+
+    @cached_property
+    def model(self) -> Any:
+        return TextClassifier(self.name, self.device).model
 
     @torch.no_grad()
     def scores(self, items: list[Any]) -> list[float]:
-        if self.tokenizer.chat_template:
-            rows = [self._in_template(prompt, response) for prompt, response in items]
-            encoded = {"input_ids": rows, "attention_mask": [[1] * len(row) for row in rows]}
-        else:
-            prompts, responses = ([as_text(item[part]) for item in items] for part in range(2))
-            encoded, cut = tokenise(self.tokenizer, self.room, prompts, responses)
-            if any(cut):
-                self._mention_cut()
-        return hub.run_classifier(self.model, encoded)[:, 0].tolist()
-
-    def _in_template(self, prompt: Content, response: Content) -> list[int]:
-        """The oldest turns go first."""
-        answer, asked = as_messages(response, "assistant"), as_messages(prompt, "user")
-        if len(ids := self._chat(asked + answer)) > self.room:
+        encoded, cut = self.format.tokenise(*zip(*items, strict=True))
+        if any(cut):
             self._mention_cut()
-            kept = latest_messages(asked, lambda rest: len(self._chat(rest + answer)) <= self.room)
-            ids = self._chat(kept + answer)
-        return ids[-self.room :]
+        return hub.run_classifier(self.model, encoded)[:, 0].tolist()
 
 
 class _LocalJudge(_LoadedJudge):
@@ -225,8 +195,10 @@ class _LocalJudge(_LoadedJudge):
 
     def _encode(self, question: str) -> list[int]:
         if self.tokenizer.chat_template:
-            asked = as_messages(question, "user")
-            return self._chat(asked, add_generation_prompt=True, enable_thinking=False)
+            options = {"add_generation_prompt": True, "enable_thinking": False}
+            return self._ids(
+                apply_template(self.tokenizer, as_messages(question, "user"), **options)
+            )
         return self.tokenizer(f"{question}\nAnswer:", verbose=False).input_ids
 
 

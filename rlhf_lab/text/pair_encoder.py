@@ -2,6 +2,8 @@
 
 import copy
 import hashlib
+import json
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,31 +13,46 @@ import torch
 from torch import Tensor, nn
 
 from rlhf_lab.text import hub
-from rlhf_lab.text.chat import latest_turns
+from rlhf_lab.text.chat import Content
 from rlhf_lab.text.codec import SEPARATOR
 from rlhf_lab.text.encoder import EncoderChoice, TextEncoder
+from rlhf_lab.text.reward_format import RewardFormat
+
+log = logging.getLogger(__name__)
 
 PIECE = 1024
 
 
 class PairEncoder(TextEncoder):
-    """A sequence classifier without its last layer. Each text is prompt, separator, response."""
+    """A sequence classifier without its last layer. It takes texts that `joined` has made."""
 
-    cached_as = "pair-features-2"  # the first cut a conversation's end
+    cached_as = "pair-features-3"
+
+    def __init__(self, choice: EncoderChoice, words: bool = False) -> None:
+        self.choice, self.format = choice, _format(choice)
+        self.cached_as += f"-{choice.reward_format}"
+        super().__init__(choice, words)
 
     def export(self, folder: Path, weight: Tensor, bias: Tensor) -> None:
         """With this last layer. Where the architecture has no bias, scores are offset by it."""
-        state = hub.whole_state(self.model) | {f"{self.head}.weight": weight[None].contiguous()}
+        model = self.model
+        if model.dtype != torch.float32:  # the last layer needs more digits
+            with hub.float32_weights():
+                model, _ = self._load(self.choice.name, copy.deepcopy(model.config))
+        state = hub.whole_state(model) | {f"{self.head}.weight": weight[None].contiguous()}
         state |= {f"{self.head}.bias": bias} if self.head_has_bias else {}
-        self.model.save_pretrained(folder, state_dict=state)
-        tokenizer = copy.deepcopy(self.tokenizer)
+        model.config.reward_format = self.format.kind
+        if self.format.portable:
+            model.config.problem_type = "regression"  # or `pipeline` would apply a sigmoid
+        model.save_pretrained(folder, state_dict=state)
+        tokenizer = copy.deepcopy(self.format.tokenizer)
         tokenizer.model_max_length, tokenizer.padding_side = self.max_tokens, "right"
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         tokenizer.save_pretrained(folder)
 
     def _load(self, name: str, config: Any) -> tuple[Any, int]:
         config.num_labels, config.problem_type = 1, None
-        config.pad_token_id = hub.padding_id(self.tokenizer)
+        config.get_text_config().pad_token_id = hub.padding_id(self.format.tokenizer)
         with torch.random.fork_rng(devices=[]):  # cached vectors must not depend on the run's seed
             torch.default_generator.manual_seed(0)
             model, missing = hub.load_incomplete(
@@ -61,10 +78,19 @@ class PairEncoder(TextEncoder):
         return model, last.in_features
 
     def _encode(self, texts: list[str]) -> list[Tensor]:
-        prompts, _, responses = zip(*(text.partition(SEPARATOR) for text in texts), strict=True)
-        encoded, _ = tokenise(self.tokenizer, self.max_tokens, prompts, responses)
-        self._mention_cuts(encoded["input_ids"])
+        pairs = (t.split(SEPARATOR, 1) if SEPARATOR in t else json.loads(t) for t in texts)
+        encoded, cut = self.format.tokenise(*zip(*pairs, strict=True))
+        if any(cut) and not self.warned:
+            self.warned = True
+            log.warning(f"Some texts are cut to {self.max_tokens} tokens, the max_tokens setting.")
         return list(hub.run_classifier(self.model, encoded).split(1))
+
+
+def joined(prompt: Content, response: Content) -> str:
+    """The two as one text, by which their vector is cached."""
+    if isinstance(prompt, str) and isinstance(response, str):
+        return prompt + SEPARATOR + response
+    return json.dumps([prompt, response])
 
 
 def token_digests(
@@ -75,41 +101,16 @@ def token_digests(
 
 
 def tokens_read(
-    choice: EncoderChoice, prompts: Sequence[str], responses: Sequence[str]
+    choice: EncoderChoice, prompts: Sequence[Content], responses: Sequence[Content]
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each pair, a digest of the tokens that the encoder reads, and whether any are cut."""
-    tokenizer, digests, cut = hub.load_tokenizer(choice.name), [], []
-    limit = min(choice.max_tokens, hub.context_size(hub.load_config(choice.name), tokenizer))
+    reading, digests, cut = _format(choice), [], []
     for at in range(0, len(prompts), PIECE):
-        rows, long = tokenise(
-            tokenizer, limit, prompts[at : at + PIECE], responses[at : at + PIECE]
-        )
+        rows, long = reading.tokenise(prompts[at : at + PIECE], responses[at : at + PIECE])
         digests += [hashlib.sha256(repr(row).encode()).digest() for row in rows["input_ids"]]
         cut += long
     return np.array(digests), np.array(cut)
 
 
-def tokenise(
-    tokenizer: Any, limit: int, prompts: Sequence[str], responses: Sequence[str]
-) -> tuple[Any, list[bool]]:
-    """The tokens of each pair, and whether it is too long.
-
-    A conversation then loses its oldest turns, down to half of the room. After that, the longer
-    of the prompt and the response loses its end.
-    """
-
-    def length(text: str) -> int:
-        return len(tokenizer(text, add_special_tokens=False, verbose=False).input_ids)
-
-    def shortened(prompt: str, response: str) -> str:
-        room = limit - tokenizer.num_special_tokens_to_add(pair=True)
-        room = max(room - length(response), room // 2)
-        return latest_turns(prompt, lambda rest: length(rest) <= room)
-
-    whole = tokenizer(list(prompts), list(responses), verbose=False)
-    if not any(long := [len(row) > limit for row in whole["input_ids"]]):
-        return whole, long
-    kept = [
-        shortened(p, r) if cut else p for p, r, cut in zip(prompts, responses, long, strict=True)
-    ]
-    return tokenizer(kept, list(responses), truncation=True, max_length=limit), long
+def _format(choice: EncoderChoice) -> RewardFormat:
+    return RewardFormat(choice.name, choice.reward_format, choice.max_tokens, new=True)

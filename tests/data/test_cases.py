@@ -14,7 +14,7 @@ from rlhf_lab.data.labelled import read_classes, read_tags
 from rlhf_lab.data.prompts import read_prompts
 from rlhf_lab.text import hub
 from rlhf_lab.text.codec import unpack
-from rlhf_lab.text.pair_encoder import tokenise
+from rlhf_lab.text.reward_format import tokenise
 from tests.helpers import make_loop, quick
 
 CASES = Path(__file__).with_name("cases")

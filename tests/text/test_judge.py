@@ -37,7 +37,7 @@ def reward_model(tiny, folder, template=None):
 
 
 @pytest.mark.parametrize(
-    ("template", "layout"), [(None, "{} {}"), (TURNS + "{% endfor %}", "user : {} bot : {}")]
+    ("template", "layout"), [(None, "{} {} [END]"), (TURNS + "{% endfor %}", "user : {} bot : {}")]
 )
 def test_a_reward_model_scores_through_its_chat_template(template, layout, tiny, tmp_path):
     score = reward_model(tiny, tmp_path, template)
