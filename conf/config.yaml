@@ -22,7 +22,7 @@ device: auto  # auto, cpu, cuda or cuda:N
 threads: 1  # PyTorch's CPU threads; small networks gain nothing from more. null: all cores
 tf32: false  # on CUDA: faster matrix products, with 10 bits of precision
 bfloat16: false  # run Hugging Face models in it; weights that are trained stay in float32
-compile: false  # pass the networks' stacks of layers through torch.compile
+compile: false  # run each update as one compiled program; on a GPU, as a CUDA graph
 steps: 64000  # environment steps, over all environments
 resume: null  # the folder of a run to continue
 checkpoint_seconds: null  # time between checkpoints; null: as often as costs under 5% of the run

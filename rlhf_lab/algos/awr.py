@@ -65,6 +65,7 @@ class AWR(Algo):
     needs: ClassVar[Needs] = EPISODES
     needs_with: ClassVar[dict[str, Needs]] = KL_NEEDS
     saved = ("critic", "policy_optimiser", "critic_optimiser")
+    captured = ("_update_critic", "_update_policy")
 
     def __init__(
         self,
@@ -137,30 +138,31 @@ class AWR(Algo):
 
     def _fit_critic(self, obs: Tensor, returns: Tensor) -> Metrics:
         for batch in self.rng.integers(len(obs), self.critic_updates, self.batch_size):
-            value = self.critic(obs.index_select(0, batch))
-            loss = 0.5 * functional.mse_loss(value, returns.index_select(0, batch))
-            self.critic_optimiser.minimise(loss)
-        return {"algo/critic_loss": loss.detach()}
+            loss = self._update_critic(obs.index_select(0, batch), returns.index_select(0, batch))
+        return {"algo/critic_loss": loss}
 
     def _fit_policy(self, steps: Transitions, weights: Tensor, returns: Tensor) -> Metrics:
-        metrics: Metrics = {}
+        columns = steps.obs, steps.action, weights, returns
         for batch in self.rng.integers(len(steps), self.policy_updates, self.batch_size):
-            obs, action, weight = (
-                column.index_select(0, batch) for column in (steps.obs, steps.action, weights)
-            )
-            scores = self.policy.score(obs, action)
-            gain = weight[:, None] * scores.logp
-            if self.ent_coef:
-                gain = gain + self.ent_coef * scores.entropy
-            loss = (self.bound_weight * scores.penalty - scores.total(gain)).mean()
-            metrics["algo/policy_loss"] = loss.detach()
-            if self.shared:
-                value = self.critic(obs, scores.features)
-                critic_loss = functional.mse_loss(value, returns[batch])
-                metrics["algo/critic_loss"] = critic_loss.detach()
-                loss = loss + self.vf_coef * critic_loss
-            self.policy_optimiser.minimise(loss)
-        return metrics | {
-            "algo/entropy": scores.total(scores.entropy.detach()).mean(),
-            "algo/mean_weight": weights.mean(),
-        }
+            metrics = self._update_policy(*(column.index_select(0, batch) for column in columns))
+        return metrics | {"algo/mean_weight": weights.mean()}
+
+    def _update_critic(self, obs: Tensor, returns: Tensor) -> Tensor:
+        return self.critic_optimiser.minimise(0.5 * functional.mse_loss(self.critic(obs), returns))
+
+    def _update_policy(
+        self, obs: Tensor, action: Tensor, weight: Tensor, returns: Tensor
+    ) -> Metrics:
+        scores = self.policy.score(obs, action)
+        gain = weight[:, None] * scores.logp
+        if self.ent_coef:
+            gain = gain + self.ent_coef * scores.entropy
+        loss = (self.bound_weight * scores.penalty - scores.total(gain)).mean()
+        entropy = scores.total(scores.entropy.detach()).mean()
+        metrics: Metrics = {"algo/policy_loss": loss.detach(), "algo/entropy": entropy}
+        if self.shared:
+            critic_loss = functional.mse_loss(self.critic(obs, scores.features), returns)
+            metrics["algo/critic_loss"] = critic_loss.detach()
+            loss = loss + self.vf_coef * critic_loss
+        self.policy_optimiser.minimise(loss)
+        return metrics

@@ -9,7 +9,7 @@ from rlhf_lab.algos.critic import Critic, RewardScaler
 from rlhf_lab.algos.kl import KL_NEEDS, kl_from_reference
 from rlhf_lab.core.clock import Clock
 from rlhf_lab.core.parts import Algo, Needs, Policy, RewardModel
-from rlhf_lab.core.records import Metrics, Scores
+from rlhf_lab.core.records import Metrics
 from rlhf_lab.core.replay import ReplayBuffer
 from rlhf_lab.core.returns import clipped_surrogate, standardise
 from rlhf_lab.core.rng import Stream
@@ -60,6 +60,7 @@ class PPO(Algo):
 
     needs_with: ClassVar[dict[str, Needs]] = KL_NEEDS
     saved = ("critic", "scale", "optimiser")
+    captured = ("_step",)
 
     def __init__(
         self,
@@ -117,20 +118,12 @@ class PPO(Algo):
             columns = steps.action, steps.logp, returns, advantage
             batches = (column[order].split(self.batch_size) for column in columns)
             for rows, *batch in zip(order.split(self.batch_size), *batches, strict=True):
-                last = self._step(clip_range, steps.obs.index_select(0, rows), *batch)
+                last = self._step(float(clip_range), steps.obs.index_select(0, rows), *batch)
 
         # After the updates, so that they start from exactly the policy that acted.
         observe(steps.obs, self.policy, self.critic)
         self.policy.anneal(clock.progress)
-        scores, gain, critic_loss, log_ratio = last
-        return metrics | {
-            "algo/policy_loss": -gain.mean(),
-            "algo/critic_loss": critic_loss,
-            "algo/entropy": scores.total(scores.entropy.detach()).mean(),
-            "algo/kl": (log_ratio.expm1() - log_ratio).mean(),
-            "algo/lr": self.optimiser.lr,
-            "algo/clip": clip_range,
-        }
+        return metrics | last | {"algo/lr": self.optimiser.lr, "algo/clip": clip_range}
 
     def hand_over(self, replay: ReplayBuffer, reward: RewardModel) -> None:
         self.scale.forget()
@@ -145,14 +138,21 @@ class PPO(Algo):
         logp: Tensor,
         returns: Tensor,
         advantage: Tensor,
-    ) -> tuple[Scores, Tensor, Tensor, Tensor]:
+    ) -> Metrics:
         scores = self.policy.score(obs, action)
         log_ratio = scores.logp - logp
         advantage = standardise(advantage)
-        gain = scores.total(clipped_surrogate(log_ratio, advantage[:, None], clip_range))
+        gain = scores.total(clipped_surrogate(log_ratio, advantage[:, None], clip_range)).mean()
+        entropy = scores.total(scores.entropy).mean()
         critic_loss = functional.mse_loss(self.critic(obs, scores.features), returns)
-        objective = gain.mean() - self.vf_coef * critic_loss
+        objective = gain - self.vf_coef * critic_loss
         if self.ent_coef:
-            objective = objective + self.ent_coef * scores.total(scores.entropy).mean()
+            objective = objective + self.ent_coef * entropy
         self.optimiser.minimise(-objective, self.max_grad_norm)
-        return scores, gain.detach(), critic_loss.detach(), log_ratio.detach()
+        log_ratio = log_ratio.detach()
+        return {
+            "algo/policy_loss": -gain.detach(),
+            "algo/critic_loss": critic_loss.detach(),
+            "algo/entropy": entropy.detach(),
+            "algo/kl": (log_ratio.expm1() - log_ratio).mean(),
+        }

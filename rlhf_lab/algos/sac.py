@@ -15,7 +15,7 @@ from rlhf_lab.core.records import Metrics, Record
 from rlhf_lab.core.replay import ReplayBuffer
 from rlhf_lab.core.returns import centre_rewards, n_step_returns
 from rlhf_lab.core.reward_cache import RewardCache
-from rlhf_lab.core.rng import Stream
+from rlhf_lab.core.rng import DrawnAhead, Stream
 from rlhf_lab.core.settings import (
     BelowOne,
     Count,
@@ -101,6 +101,7 @@ class SAC(Algo):
         "policy_optimiser",
         "temperature_optimiser",
     )
+    captured = ("_update_critic", "_update_policy")
 
     def __init__(
         self,
@@ -191,12 +192,16 @@ class SAC(Algo):
             for start in range(0, count, self.batch_size):
                 batch = batches[start : start + self.batch_size]
                 self.updates += 1
-                metrics |= self._update_critic(batch)
+                metrics["algo/critic_loss"] = self._update_critic(batch, self._noise())
                 if self.updates % self.policy_every == 0:
-                    metrics |= self._update_policy(batch.obs)
+                    metrics |= self._update_policy(batch.obs, self._noise())
                 if self.updates % self.target_every == 0:
                     self._update_target()
         return metrics
+
+    def _noise(self) -> Stream:
+        shape = self.batch_size, self.spec.action_size
+        return DrawnAhead(self.rng, *shape) if self.compiled else self.rng
 
     @torch.no_grad()
     def _sample(
@@ -214,19 +219,19 @@ class SAC(Algo):
         total, discount = n_step_returns(rewards, mask, steps.terminated[:, -1], self.gamma)
         return Batch(steps.obs[:, 0], steps.action[:, 0], total, discount, steps.next_obs[:, -1])
 
-    def _update_critic(self, batch: Batch) -> Metrics:
+    def _update_critic(self, batch: Batch, rng: Stream) -> Tensor:
         with torch.no_grad():
-            action, logp = self.policy.sample(batch.next_obs, self.rng)
+            action, logp = self.policy.sample(batch.next_obs, rng)
             value = _mix(self.target(batch.next_obs, action), self.target_pessimism)
             soft_value = value - self.temperature["log"].exp() * logp[:, 0]
             target = batch.reward + batch.discount * soft_value
         values = self.critic(batch.obs, batch.action)
         loss = 2 * functional.mse_loss(values, target.expand_as(values))
-        return {"algo/critic_loss": self.critic_optimiser.minimise(loss)}
+        return self.critic_optimiser.minimise(loss)
 
-    def _update_policy(self, obs: Tensor) -> Metrics:
+    def _update_policy(self, obs: Tensor, rng: Stream) -> Metrics:
         temperature = self.temperature["log"].detach().exp()
-        action, logp = self.policy.sample(obs, self.rng)
+        action, logp = self.policy.sample(obs, rng)
         value = _mix(self.critic(obs, action), self.policy_pessimism)
         loss = self.policy_optimiser.minimise((temperature * logp[:, 0] - value).mean())
 

@@ -94,6 +94,7 @@ ELSEWHERE = {
     },
     "core.nodes": _in("retired", "ATTRIBUTES LIGHT Outline PACKAGE outline outline_of"),
     "config.loader": _in("retired", "lost_tuning"),
+    "engine.hardware": _in("removed", "compile_layers"),
     "core.parts": {"Scene": "core.capabilities.Scene"},
     "engine.evaluation": _in("retired", "reward_sample"),
     "data.arrays": _in("retired", "finite_floats"),

@@ -1,10 +1,11 @@
 """Functions of release 0.1 whose successors are called differently."""
 
 import inspect
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rlhf_lab.compat.names import ARGUMENTS, SAMPLERS, TRAINER_DEFAULTS
 from rlhf_lab.core.records import Segments
@@ -56,3 +57,11 @@ def lower(self: Any, obs: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
     action = action.detach().requires_grad_()
     value = self(obs, action).amin(0)
     return value.detach(), torch.autograd.grad(value.sum(), action)[0]
+
+
+def compile_layers(networks: Iterable[nn.Module]) -> None:
+    """In place, so that checkpoints are the same with and without."""
+    for network in networks:
+        for module in network.modules():
+            if isinstance(module, nn.Sequential):
+                module.compile(dynamic=True)

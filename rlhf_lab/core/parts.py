@@ -38,6 +38,10 @@ class Part(Stateful, ABC):
     needs_with: ClassVar[dict[str, Needs]] = {}
     # Arguments that have no effect, given the others. A user who sets one is told so.
     idle_settings: tuple[str, ...] = ()
+    # Methods that `compile=true` captures whole. Each takes tensors of fixed shapes, returns a
+    # tensor or metrics, and neither draws random numbers nor reads a value back from the device.
+    captured: tuple[str, ...] = ()
+    compiled = False  # whether they are captured in this run
 
 
 class BaseEnv(Part):

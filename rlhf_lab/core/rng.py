@@ -64,3 +64,17 @@ class Stream:
         else:  # Another kind of generator cannot go on from there, but must not start over either.
             digest = hashlib.sha256(state["generator"].numpy().tobytes()).digest()
             self.generator.manual_seed(int.from_bytes(digest[:7]))
+
+
+class DrawnAhead(Stream):
+    """A stream whose next `normal(*shape)` is already drawn, since compiled code cannot draw."""
+
+    def __init__(self, rng: Stream, *shape: int) -> None:
+        vars(self).update(vars(rng))
+        self.noise, self.used = rng.normal(*shape), False
+
+    def normal(self, *shape: int) -> Tensor:
+        if self.used or shape != self.noise.shape:
+            return super().normal(*shape)
+        self.used = True
+        return self.noise

@@ -65,6 +65,7 @@ class Denoiser(Part):
     noise_rate: float | None = None  # for one that estimates it
     rates: Tensor | None = None  # and each annotator's
     rate_intervals: Tensor | None = None  # [annotators, 2], at 95%
+    capturable = True  # False if `loss` counts or draws, which `compile=true` cannot capture
 
     @property
     def reviews(self) -> bool:

@@ -53,6 +53,7 @@ class TruncatedLoss(Denoiser):
     """
 
     saved = ("updates",)
+    capturable = False
 
     def __init__(self, max_drop_rate: BelowOne = 0.3, ramp_updates: Count = 100) -> None:
         self.max_drop_rate, self.ramp_updates, self.updates = max_drop_rate, ramp_updates, 0

@@ -4,12 +4,11 @@ import ctypes
 import platform
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch import nn
 
 from rlhf_lab.config.validate import RunSettings
 from rlhf_lab.core.errors import LabError
@@ -65,11 +64,3 @@ def computing(settings: RunSettings) -> Iterator[None]:
     finally:
         for backend, allowed in zip(backends, before, strict=True):
             backend.allow_tf32 = allowed
-
-
-def compile_layers(networks: Iterable[nn.Module]) -> None:
-    """In place, so that checkpoints are the same with and without."""
-    for network in networks:
-        for module in network.modules():
-            if isinstance(module, nn.Sequential):
-                module.compile(dynamic=True)

@@ -18,7 +18,8 @@ from rlhf_lab.core.records import Labels, Metrics
 from rlhf_lab.core.state import Stateful
 from rlhf_lab.data.arrays import digest_arrays
 from rlhf_lab.engine import evaluation
-from rlhf_lab.engine.hardware import compile_layers, keep_freed_memory
+from rlhf_lab.engine.capture import capture_updates
+from rlhf_lab.engine.hardware import keep_freed_memory
 from rlhf_lab.engine.saved import SavedRun, saved_reward
 from rlhf_lab.engine.selection import Selection
 
@@ -50,8 +51,8 @@ class Job(Stateful, ABC, Generic[EnvT, AlgoT]):
         )
         networks = {"policy": self.algo.policy, "net": self.reward_model.net}
         self.selection = Selection({name: n for name, n in networks.items() if n is not None})
-        if settings.compile:
-            compile_layers([*self.reward_model.networks(), *self.algo.networks()])
+        if settings.compile and not self.env.spec.text:  # texts differ in length
+            capture_updates(builder.built.values(), self.device)
 
     @abstractmethod
     def iterate(self) -> Metrics:

@@ -128,7 +128,8 @@ class Runner(Stateful):
             )
         elif "sampler" in map(current_key, keys) and "sampler" not in built:
             idle = idle | {("sampler", "sampler")}
-        applies = {"tf32": self.loop.device.type == "cuda", "bfloat16": self.loop.env.spec.text}
+        text = self.loop.env.spec.text
+        applies = {"tf32": self.loop.device.type == "cuda", "bfloat16": text, "compile": not text}
         for key in keys:
             path = current_key(key).split(".")
             if (path[0], path[-1]) in idle or not applies.get(key, True):

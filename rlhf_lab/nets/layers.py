@@ -53,12 +53,12 @@ class Normaliser(Moments):
 
     def update(self, batch: Tensor) -> None:
         super().update(batch)
-        self.scale = 1 / self.std.clamp(min=self.min_std)
+        self.scale.copy_(1 / self.std.clamp(min=self.min_std))  # a CUDA graph holds its address
 
     def use_exact_scale(self) -> None:
         """Until the next update, drop the floor for features that vary by more than rounding."""
         std = self.variance.sqrt()
-        self.scale = torch.where(std > 1e-5 * self.mean.abs(), 1 / std, self.scale)
+        self.scale.copy_(torch.where(std > 1e-5 * self.mean.abs(), 1 / std, self.scale))
 
     def forward(self, values: Tensor) -> Tensor:
         return (values - self.mean).mul_(self.scale).clamp_(-self.limit, self.limit)

@@ -1,12 +1,17 @@
 """The optimiser behind every update."""
 
+import math
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 from rlhf_lab.core.state import State
+
+BETA1, BETA2 = 0.9, 0.999
+RATES = "lr", "weight_decay"
 
 
 class Optimiser:
@@ -36,19 +41,30 @@ class Optimiser:
         eps: float = 1e-8,
     ) -> None:
         self.parameters: list[Tensor] = [p for p in parameters if p.requires_grad]
-        self.lr, self.weight_decay, self.eps = lr, weight_decay, eps
-        self.full_lr = lr
+        # A compiled step reads the rates from the device, so that a schedule needs no new program.
+        self.rates = self.parameters[0].new_zeros(2)
+        self.lr, self.weight_decay, self.eps, self.full_lr = lr, weight_decay, eps, lr
         self.groups: dict[float | None, list[int]] = {}
         for row, parameter in enumerate(self.parameters):
             self.groups.setdefault(getattr(parameter, "own_lr", None), []).append(row)
-        self.reset()
-
-    def reset(self) -> None:
-        """Forget Adam's moments."""
         self.steps = self.parameters[0].new_zeros(len(self.parameters))
         self.step_of = self.steps.unbind()  # a view for each parameter
         self.mean = [torch.zeros_like(p) for p in self.parameters]
         self.square = [torch.zeros_like(p) for p in self.parameters]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in RATES and value != vars(self).get(name):
+            self.rates[RATES.index(name)].fill_(value)
+        super().__setattr__(name, value)
+
+    def reset(self) -> None:
+        """Forget Adam's moments."""
+        for moment in self.state_dict()["moments"]:
+            moment.zero_()
+
+    def tensors(self) -> list[Tensor]:
+        """All that a step reads or writes, but for the gradients."""
+        return [*self.parameters, *self.state_dict()["moments"], self.rates]
 
     def minimise(
         self, loss: Tensor, max_grad_norm: float | None = None, max_grad_value: float | None = None
@@ -66,6 +82,9 @@ class Optimiser:
         divisor = None
         if max_norm is not None:
             divisor = (nn.utils.get_total_norm(grads) / max_norm).clamp(min=1)
+        if torch.compiler.is_compiling():
+            self._descend_traceably(grads if divisor is None else [g / divisor for g in grads])
+            return
         for own_lr, rows in self.groups.items():
             adamw(
                 params=[self.parameters[row] for row in rows],
@@ -77,13 +96,27 @@ class Optimiser:
                 fused=True,
                 grad_scale=divisor,
                 lr=self.lr if own_lr is None else own_lr * self.lr / self.full_lr,
-                beta1=0.9,
-                beta2=0.999,
+                beta1=BETA1,
+                beta2=BETA2,
                 weight_decay=self.weight_decay if own_lr is None else 0.0,
                 eps=self.eps,
                 amsgrad=False,
                 maximize=False,
             )
+
+    def _descend_traceably(self, grads: Sequence[Tensor]) -> None:
+        """The same step in plain operations, which a compiler can fuse with the backward pass."""
+        self.steps += 1
+        first, second = (-(self.steps[0] * math.log(beta)).expm1() for beta in (BETA1, BETA2))
+        for own_lr, rows in self.groups.items():
+            lr, decay = self.rates
+            if own_lr is not None:
+                lr, decay = lr * own_lr / self.full_lr, torch.zeros_like(decay)
+            for row in rows:
+                mean = self.mean[row].mul_(BETA1).add_((1 - BETA1) * grads[row])
+                square = self.square[row].mul_(BETA2).add_((1 - BETA2) * grads[row].square())
+                step = lr / first * mean / ((square * (1 / second)).sqrt() + self.eps)
+                self.parameters[row].mul_(1 - lr * decay).sub_(step)
 
     def state_dict(self) -> State:
         return {"moments": [self.steps, *self.mean, *self.square]}

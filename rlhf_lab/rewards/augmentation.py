@@ -10,6 +10,8 @@ from rlhf_lab.core.replay import ReplayBuffer
 class Augmentation(Part):
     """Adds nothing."""
 
+    capturable = True  # False if `extra_loss` counts or draws, which `compile=true` cannot capture
+
     def receive(self, labels: Labels, replay: ReplayBuffer) -> None:
         """Told of new labels before each round of fitting."""
 

@@ -44,6 +44,7 @@ class Surf(Augmentation):
 
     needs: ClassVar[Needs] = {NUMERIC: "Use reward_model=rime."}
     saved = ("wide", "rng")
+    capturable = False
 
     def __init__(
         self,

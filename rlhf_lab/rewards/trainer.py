@@ -81,6 +81,7 @@ class RewardTrainer(Part):
             raise LabError("lr * weight_decay must be below 1, or each step wipes the weights out.")
         self.net, self.denoiser, self.rng = net, denoiser, rng
         self.augmentation = augmentation or Augmentation()
+        self.captured = ("_step",) if denoiser.capturable and self.augmentation.capturable else ()
         self.lr, self.lr_warmup, self.batch_size = lr, lr_warmup, batch_size
         self.max_epochs, self.min_epochs = max_epochs, min_epochs
         self.max_updates, self.stop_accuracy = max_updates, stop_accuracy
@@ -153,28 +154,49 @@ class RewardTrainer(Part):
         return loss / seen.clamp(min=1), agreed / decided.clamp(min=1)
 
     def _update(self, items: Segments, verdict: Verdict, vetted: Tensor) -> Tensor:
+        done = self.epochs if self.lr_warmup_unit == "epoch" else self.updates
+        self.optimiser.lr = self.lr * (
+            done / self.warmup_length if done < self.warmup_length else 1
+        )
+        if self.compiled:
+            items, verdict, vetted = _padded(items, verdict, vetted, self.batch_size)
+        self.updates += 1
+        penalty = float(self.penalty) or None
+        return self._step(items, verdict, vetted if self.any_vetted else None, penalty)
+
+    def _step(
+        self, items: Segments, verdict: Verdict, vetted: Tensor | None, penalty: float | None
+    ) -> Tensor:
+        """Returns the summed loss, and the counts of labels used, agreed with and decided."""
         choices = verdict.target.shape[-1]
         margin = self.label_smoothing * (1 - choices * verdict.target) / (choices - 1)
         logits, used = self.net.logits(items), verdict.weight > 0
         softened = replace(verdict, target=verdict.target + margin)
         losses = self.denoiser.loss(logits, softened)
         check_shape(self.denoiser, "loss", losses, logits.shape[:-1], "[member, batch, position]")
-        if self.any_vetted:
+        if vetted is not None:
             losses = torch.where(vetted[..., None], Denoiser().loss(logits, softened), losses)
-        done = self.epochs if self.lr_warmup_unit == "epoch" else self.updates
-        self.optimiser.lr = self.lr * (
-            done / self.warmup_length if done < self.warmup_length else 1
-        )
         mean = losses.sum((1, 2)) / used.sum((1, 2)).clamp(min=1)
         loss = mean.sum() + self.augmentation.extra_loss()
-        if self.penalty:
-            loss = loss + self.penalty * self.net.complexity()
+        if penalty is not None:
+            loss = loss + penalty * self.net.complexity()
         self.optimiser.minimise(loss, self.max_grad_norm)
-        self.updates += 1
 
         decided = used & (verdict.target.amax(-1) > 1 / choices)
         agreed = decided & (logits.argmax(-1) == verdict.target.argmax(-1))
         return torch.stack([losses.detach().sum(), used.sum(), agreed.sum(), decided.sum()])
+
+
+def _padded(
+    items: Segments, verdict: Verdict, vetted: Tensor, size: int
+) -> tuple[Segments, Verdict, Tensor]:
+    """Fills a short batch up with repeats of weight 0, so that every batch has one shape."""
+    if (count := vetted.shape[1]) == size:
+        return items, verdict, vetted
+    columns = torch.arange(size, device=vetted.device)
+    repeats = columns % count
+    items, verdict, vetted = items[:, repeats], verdict[:, repeats], vetted[:, repeats]
+    return items, replace(verdict, weight=verdict.weight * (columns < count)[:, None]), vetted
 
 
 def count_verdicts(labels: Labels, verdict: Verdict) -> Metrics:

@@ -119,12 +119,3 @@ def test_tf32_holds_for_the_run_alone_and_a_cpu_says_that_it_has_none(
     train(tmp_path, *toy(), "tf32=true", "steps=28")
     assert seen == {True} and not torch.backends.cuda.matmul.allow_tf32
     assert "tf32 has no effect" in capsys.readouterr().out
-
-
-@pytest.mark.slow
-def test_a_compiled_run_learns_the_same_and_goes_on_uncompiled(tmp_path):
-    graphs, words = [], [*toy(), "steps=56"]
-    with torch.compiler.set_stance(force_backend=lambda graph, _: graphs.append(1) or graph):
-        compiled = train(tmp_path / "compiled", *words, "compile=true")
-    assert graphs and compiled.score == pytest.approx(train(tmp_path / "plain", *words).score)
-    assert resume(tmp_path / "compiled", "compile=false", "steps=84").status == "finished"

@@ -1,0 +1,57 @@
+"""`compile=true`: an update, from its loss to its optimiser's step, runs as one program."""
+
+import os
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+
+from rlhf_lab.core.cache import cache_folder
+from rlhf_lab.core.errors import LabError, first_line
+from rlhf_lab.core.parts import Part
+from rlhf_lab.nets.optimiser import Optimiser
+
+# Left alone, Inductor calls its kernels from Python, and checks shapes that are already guarded.
+ON_A_CPU = {"cpp_wrapper": True, "size_asserts": False}
+ON_A_GPU = {"triton.cudagraphs": True}
+
+
+def capture_updates(parts: Iterable[object], device: torch.device) -> None:
+    """Replaces the methods that these parts name in `captured`. Checkpoints stay the same."""
+    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(cache_folder() / "compiled"))
+    torch.compiler.reset()  # or a sweep's earlier jobs would use up the limit on recompiling
+    if not hasattr(torch._dynamo.config, "trace_autograd_ops"):
+        raise LabError("compile=true needs a newer PyTorch: pip install 'torch>=2.13'.")
+    torch._dynamo.config.trace_autograd_ops = True
+    for part in parts:
+        if isinstance(part, Part) and part.captured:
+            part.compiled = True
+            for name in part.captured:
+                setattr(part, name, _captured(getattr(part, name), device))
+            for optimiser in vars(part).values():
+                if isinstance(optimiser, Optimiser) and device.type == "cuda":
+                    for tensor in optimiser.tensors():  # a CUDA graph may write only to these
+                        torch._dynamo.mark_static_address(tensor)
+
+
+def _captured(update: Callable[..., Any], device: torch.device) -> Callable[..., Any]:
+    options = ON_A_GPU if device.type == "cuda" else ON_A_CPU
+    program = torch.compile(update, dynamic=False, options=dict(options))
+
+    def run(*arguments: Any) -> Any:
+        # A number would become a constant of the program, so that each new one is compiled again.
+        inputs = [torch.full((), a, device=device) if type(a) is float else a for a in arguments]
+        torch.compiler.cudagraph_mark_step_begin()
+        try:
+            result = program(*inputs)
+        except torch._dynamo.exc.BackendCompilerFailed as error:
+            raise LabError(
+                f"compile=true failed: {first_line(error.inner_exception)} It needs a C++ "
+                "compiler and Python's headers, and on a GPU Triton. Or use compile=false."
+            ) from error
+        # A CUDA graph's next run overwrites what it returned.
+        if isinstance(result, dict):
+            return {name: value.clone() for name, value in result.items()}
+        return result.clone()
+
+    return run
