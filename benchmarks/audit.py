@@ -5,7 +5,6 @@ It needs the benchmark extra, and the data sets of `audit_sets.py` in RLHF_LAB_D
 
 import argparse
 import io
-import sys
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import redirect_stdout
@@ -13,21 +12,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import pandas as pd
-from audit_sets import DATA, SETS, RealSet, table
-from runs import timed
+from audit_sets import SETS, RealSet, consensus_pairs, flipped, table
 from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
 import rlhf_lab
 from rlhf_lab.auditing.checks import Checks
-from rlhf_lab.auditing.command import ENCODER
 from rlhf_lab.auditing.judgement import Assessment
 from rlhf_lab.auditing.poll import NO_SIDE
 
 SEEDS = 1, 2, 3  # design and tuning used 0, and 100 and above
 DRAWS, COMPARED = range(1000, 1100), 20  # of the checks; the first few are compared with rivals
-COLUMNS = ["prompt", "response_a", "response_b", "winner", "annotator"]
 
 
 def real(name: str) -> None:
@@ -125,63 +120,16 @@ def pendulum(folder: Path) -> None:
 
 def planted(folder: Path) -> None:
     """2,000 consensus pairs of argument_votes, with planted flips."""
-    votes, consensus = table("argument_votes", "consensus.csv")
-    pair = SETS["argument_votes"]().grouped.item
-    pairs = votes.assign(winner=consensus.winner, annotator="", pair=pair)
-    pairs = pairs.query("winner in ['a', 'b']").drop_duplicates("pair")[COLUMNS]
+    pairs = consensus_pairs()
     for rate in 0.2, 0.3:
         for seed in SEEDS:
-            noisy = pairs.sample(frac=1, random_state=seed)[:2000].copy()
-            wrong = np.random.default_rng(seed).random(len(noisy)) < rate
-            noisy.loc[wrong, "winner"] = noisy.winner[wrong].map({"a": "b", "b": "a"})
+            noisy, wrong = flipped(pairs.sample(frac=1, random_state=seed)[:2000], rate, seed)
             found = rlhf_lab.audit(noisy, seed=seed)
             left = wrong[[not row["removed"] for row in found.rows]].mean()
             print(
                 f"  {wrong.mean():.3f} flipped: {_rate(found)}, {left:.3f} after cleaning, ", end=""
             )
             print(f"AUROC {roc_auc_score(wrong, found.p_wrong):.3f}", flush=True)
-
-
-def again(folder: Path) -> None:
-    """The command on llmbar with an empty cache, and then with checks."""
-    path, (_, truth) = DATA / "llmbar/votes.jsonl.gz", table("llmbar")
-    _command(folder, path, "--propose", "100")
-    lines = pd.read_csv(folder / "out/to_check.csv")
-    lines.assign(winner=truth.winner[lines.row].to_numpy()).to_csv(folder / "checks.csv")
-    _command(folder, path, "--checked", folder / "checks.csv")
-
-
-def million(folder: Path) -> None:
-    """A million votes by 1,000 annotators, five on each pair of 100,000 short texts.
-
-    It is for memory, so the encoder keeps its width but has only its first layer.
-    """
-    from transformers import AutoModel, AutoTokenizer
-
-    AutoModel.from_pretrained(ENCODER, num_hidden_layers=1).save_pretrained(folder / "encoder")
-    AutoTokenizer.from_pretrained(ENCODER).save_pretrained(folder / "encoder")
-    rng = np.random.default_rng(0)
-    words = np.array(
-        ["good", "fine", "clear", "kind", "plain", "long", "odd", "vague", "rude", "wrong"]
-    )
-    drawn = rng.integers(0, 10, (100_000, 3))
-    texts = np.array([f"{' '.join(words[own])} {at}" for at, own in enumerate(drawn)], object)
-    sides = rng.integers(0, len(texts), (200_000, 2)).repeat(5, 0)
-    second = (np.diff(drawn.sum(1)[sides])[:, 0] < 0) ^ (rng.random(len(sides)) < 0.2)
-    cells = (
-        "Say it.",
-        *texts[sides].T,
-        np.where(second, "b", "a"),
-        rng.integers(0, 1000, len(sides)),
-    )
-    pd.DataFrame(dict(zip(COLUMNS, cells, strict=True))).to_csv(folder / "votes.csv", index=False)
-    _command(folder, folder / "votes.csv", "--propose", "100", "--encoder", folder / "encoder")
-
-
-def _command(folder: Path, *words: str | Path) -> None:
-    program, cache = Path(sys.executable).with_name("rlhf-lab"), str(folder / "cache")
-    cost = timed([program, "audit", *words, "--out", folder / "out"], {"RLHF_LAB_CACHE": cache})
-    print(f"  {cost['cpu_seconds']:.0f} CPU seconds, {cost['megabytes']:.0f} MB", flush=True)
 
 
 def _scores(data: RealSet, chances: np.ndarray, checks: Checks) -> tuple[float, float]:
@@ -236,10 +184,7 @@ def _score(run: Path, *overrides: str) -> float:
 
 CASES: dict[str, Callable[[Path], None]] = {
     **{name: lambda folder, name=name: real(name) for name in SETS},
-    **{
-        case.__name__: case
-        for case in (parts_of_llmbar, judges, training, pendulum, planted, again, million)
-    },
+    **{case.__name__: case for case in (parts_of_llmbar, judges, training, pendulum, planted)},
 }
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import torch
 from audit_sets import RealSet
 from cleanlab.rank import get_label_quality_scores
 from crowdkit.aggregation import BradleyTerry, DawidSkene
@@ -17,7 +18,7 @@ from rlhf_lab.auditing.features import embed
 from rlhf_lab.auditing.poll import NO_SIDE
 from rlhf_lab.core.action_space import ActionSpace
 from rlhf_lab.data.text_preferences import TextPreferences
-from rlhf_lab.text.encoder import EncoderChoice, TextEncoder
+from rlhf_lab.text.encoder import EncoderChoice, QuickEncoder
 
 
 def without_checks(real: RealSet) -> dict[str, np.ndarray]:
@@ -69,10 +70,11 @@ def _inputs(real: RealSet) -> dict[str, np.ndarray]:
     """The audit's embeddings, or summed steps. For a pair, the difference between its sides'."""
     file, rows = real.file, real.grouped.rows
     if isinstance(file, Classes | TextPreferences):
-        encoder = TextEncoder(EncoderChoice(ENCODER, max_tokens=MAX_TOKENS))
-        vectors = embed(file.texts, encoder, lambda count: None).numpy()
+        encoder = QuickEncoder(EncoderChoice(ENCODER, max_tokens=MAX_TOKENS), torch.device("cpu"))
+        texts = file.texts if isinstance(file, Classes) else [file.texts[r] for _, r in file.parts]
+        vectors = embed(texts, encoder, lambda count: None).numpy()
         if isinstance(file, TextPreferences):
-            vectors = np.diff(vectors[file.parts[real.predicted.index, 1]], axis=1)[:, 0]
+            vectors = np.diff(vectors[real.predicted.index], axis=1)[:, 0]
         return {"embeddings": vectors}
     pairs, turned = file.segments(rows), np.sign(np.diff(file.sides[rows]))
     steps = [pairs.obs, ActionSpace(file.spec).features(pairs.action)]

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -28,6 +28,8 @@ from rlhf_lab.text.encoder import EncoderChoice
 
 DATA = Path(os.environ["RLHF_LAB_DATA"])
 CHECKS = 100
+REWARDS = "adaptive", "bradley_terry", "truth"  # the last is Bradley-Terry on the true labels
+COLUMNS = ["prompt", "response_a", "response_b", "winner", "annotator"]
 
 
 @dataclass
@@ -79,7 +81,7 @@ class RealSet:
     def audited(self, checks: Checks) -> Assessment:
         return with_checks(self.unchecked, self.ballots, self.model, checks)
 
-    def trained(self, seed: int) -> dict[str, list[float]]:
+    def trained(self, seed: int, which: Sequence[str] = REWARDS) -> dict[str, list[float]]:
         """How often each reward agrees with the truth: on unchecked training pairs, and on new."""
         assert not isinstance(self.file, Classes)
         grouped, votes, rng = self.grouped, self.file.votes, np.random.default_rng(seed)
@@ -93,19 +95,41 @@ class RealSet:
         names = [*(votes.names[at] for at in votes.annotator[kept]), *["checks"] * CHECKS]
         rows, scores = [*votes.row[kept], *grouped.rows[checked]], {}
         scored = [items[truth[items] != 0.5] for items in (rest[CHECKS:], held)]
-        for method in "adaptive", "bradley_terry":
-            vetted = [False] * len(kept) + [method == "adaptive"] * CHECKS
-            data = replace(self.file, votes=Votes.of(rows, label, names, vetted))
-            reward = fit_reward(data, method, seed, rounds=3 if len(rows) > 10_000 else None)
+        given = {
+            "adaptive": Votes.of(rows, label, names, [False] * len(kept) + [True] * CHECKS),
+            "bradley_terry": Votes.of(rows, label, names),
+            "truth": Votes.of(grouped.rows[rest], truth[rest], [""] * len(rest)),
+        }
+        for name in which:
+            data = replace(self.file, votes=given[name])
+            method = "bradley_terry" if name == "truth" else name
+            reward = fit_reward(
+                data, method, seed, rounds=3 if len(data.votes.row) > 10_000 else None
+            )
             logits = reward.net.all_logits(self.file.segments(grouped.rows))
             right = (logits.mean(0).diff().flatten() > 0).numpy() == truth
-            scores[method] = [round(float(right[items].mean()), 3) for items in scored]
+            scores[name] = [round(float(right[items].mean()), 3) for items in scored]
         return scores
 
 
 def table(name: str, truth: str = "truth.csv") -> tuple[pd.DataFrame, pd.DataFrame]:
     votes = pd.read_json(DATA / name / "votes.jsonl.gz", lines=True, dtype=False)
     return votes, pd.read_csv(DATA / name / truth)
+
+
+def consensus_pairs() -> pd.DataFrame:
+    """Each pair of argument_votes once, with the consensus for its label."""
+    votes, consensus = table("argument_votes", "consensus.csv")
+    pair = SETS["argument_votes"]().grouped.item
+    pairs = votes.assign(winner=consensus.winner, annotator="", pair=pair)
+    return pairs.query("winner in ['a', 'b']").drop_duplicates("pair")[COLUMNS]
+
+
+def flipped(pairs: pd.DataFrame, rate: float, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
+    wrong = np.random.default_rng(seed).random(len(pairs)) < rate
+    return pairs.assign(
+        winner=pairs.winner.mask(wrong, pairs.winner.map({"a": "b", "b": "a"}))
+    ), wrong
 
 
 def _votes(name: str, truth: str = "truth.csv") -> Callable[[], RealSet]:

@@ -15,9 +15,11 @@ from rlhf_lab.core.records import Segments
 from rlhf_lab.core.spec import Spec
 from rlhf_lab.data.text_preferences import TextPreferences
 from rlhf_lab.data.trajectory_preferences import TrajectoryPreferences
+from rlhf_lab.text.chat import latest_turns
 from rlhf_lab.text.encoder import TextEncoder
 
 PIECE = 512  # texts between reports of progress
+PROMPT_CHARACTERS = 1  # that are read, for each of `max_tokens`: about a quarter as much
 EMBEDDING_SIZE = 0.3  # of a coordinate, beside the two plain features' 1
 CONTENT = 64  # the main directions of the content, which checks may weigh
 WILD = 5  # times the width of a feature's middle 98%, beyond either end of it
@@ -73,16 +75,15 @@ def text_features(
     advance: Callable[[int], None],
 ) -> Features:
     """A response is one step, which observes its embedding, length and likeness to the prompt."""
-    vectors = embed(file.texts, encoder, advance)
+    texts = _texts_to_read(file, encoder.max_tokens)
+    vectors = embed(texts, encoder, advance)
     prompts, responses = torch.from_numpy(file.parts).T
     counts = [[len(t), *(len(re.findall(mark, t)) for mark in MARKUP)] for t in file.texts]
     lengths, markup = torch.tensor(counts)[responses].split([1, len(MARKUP)], 1)
     pieces = zip(prompts.split(PIECE), responses.split(PIECE), strict=True)
     likeness = torch.cat([(vectors[p] * vectors[r]).sum(1, keepdim=True) for p, r in pieces])
-    vectors = vectors[responses]
-    pairs = torch.from_numpy(compared.sides).split(PIECE)
-    alike = torch.cat([vectors[piece].diff(dim=1).norm(dim=(1, 2)) < 1e-4 for piece in pairs])
-    vectors = _half_whitened(vectors)
+    alike = np.equal(*encoder.digests(texts)[file.parts[compared.sides, 1]].T)
+    vectors = _half_whitened(vectors[responses])
     traits = {
         "length": lengths.log1p().numpy(),
         "formatting": _standardised(markup.log1p()).numpy(),
@@ -92,9 +93,7 @@ def text_features(
     obs = torch.cat([vectors, _standardised(lengths.log1p()), _standardised(likeness)], 1)[:, None]
     mask = torch.ones(len(obs), 1, dtype=torch.bool)
     sides, spec = Segments(obs, obs[..., :0], mask, torch.arange(len(obs))), Spec(obs.shape[2:])
-    return Features(
-        sides, compared.sides, spec, lengths.numpy()[compared.sides, 0], alike.numpy(), traits
-    )
+    return Features(sides, compared.sides, spec, lengths.numpy()[compared.sides, 0], alike, traits)
 
 
 def embed(texts: Sequence[str], encoder: TextEncoder, advance: Callable[[int], None]) -> Tensor:
@@ -105,6 +104,14 @@ def embed(texts: Sequence[str], encoder: TextEncoder, advance: Callable[[int], N
         encoder.release()
         advance(len(piece))
     return vectors
+
+
+def _texts_to_read(file: TextPreferences, max_tokens: int) -> list[str]:
+    """A prompt only gives a response's likeness to it, so the start of its latest turns will do."""
+    texts, room = list(file.texts), PROMPT_CHARACTERS * max_tokens
+    for at in np.setdiff1d(*file.parts.T):
+        texts[at] = latest_turns(texts[at], lambda turns: len(turns) <= room)[:room]
+    return texts
 
 
 def _robustly_scaled(steps: Tensor) -> Tensor:

@@ -24,9 +24,9 @@ from rlhf_lab.data.text_preferences import TextPreferences
 from rlhf_lab.data.trajectory_preferences import TrajectoryPreferences
 from rlhf_lab.engine.hardware import threads
 from rlhf_lab.text import hub
-from rlhf_lab.text.encoder import EncoderChoice, TextEncoder
+from rlhf_lab.text.encoder import EncoderChoice, QuickEncoder
 
-VERSION = 1  # raise it when the features or the models change, so that nothing cached goes stale
+VERSION = 2  # raise it when the features or the models change, so that nothing cached goes stale
 File = Preferences | Classes
 
 
@@ -93,14 +93,14 @@ def fingerprint(file: File) -> str:
 def _predict(file: File, grouped: Grouped, encoder: EncoderChoice, rng: Stream) -> Predictions:
     if isinstance(file, Classes):
         with _progress("Embedding texts", len(file.texts)) as advance:
-            vectors = embed(file.texts, TextEncoder(encoder).to(rng.device), advance).numpy()
+            vectors = embed(file.texts, QuickEncoder(encoder, rng.device), advance).numpy()
         order = rng.permutation(len(vectors)).cpu().numpy()
         logits = held_out_logits(vectors, grouped.ballots, order)
         return Predictions(logits * models.has_learned(logits, grouped.ballots))
     assert isinstance(grouped, Comparisons)
     if isinstance(file, TextPreferences):
         with _progress("Embedding texts", len(file.texts)) as advance:
-            features = text_features(file, grouped, TextEncoder(encoder).to(rng.device), advance)
+            features = text_features(file, grouped, QuickEncoder(encoder, rng.device), advance)
     else:
         assert isinstance(file, TrajectoryPreferences)
         features = trajectory_features(file, grouped)

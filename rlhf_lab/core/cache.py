@@ -64,7 +64,7 @@ class Cache:
     ) -> dict[str, bytes]:
         """As `get`, but `compute` may give None. That key is neither cached nor returned."""
         if missing := self._missing(keys):
-            self._load(missing)
+            self.memory |= self.stored(missing)
             missing = self._missing(missing)
         for start in range(0, len(missing), piece):
             asked, found = missing[start : start + piece], {}
@@ -77,16 +77,17 @@ class Cache:
                 self._save(found)
         return {key: self.memory[key] for key in keys if key in self.memory}
 
-    def _missing(self, keys: Sequence[str]) -> list[str]:
-        return [key for key in dict.fromkeys(keys) if key not in self.memory]
-
-    def _load(self, keys: list[str]) -> None:
+    def stored(self, keys: Sequence[str]) -> dict[str, bytes]:
+        """Those that are on the disk."""
         hashes = {_hash(key): key for key in keys}
         found = read_old_cache(cache_folder(), self.kind, self.digest, hashes)
         if self.path is not None:
             with self._disk_errors():
                 found |= {h: value for h in hashes if (value := self._disk.get(h)) is not None}
-        self.memory.update((hashes[hashed], value) for hashed, value in found.items())
+        return {hashes[hashed]: value for hashed, value in found.items()}
+
+    def _missing(self, keys: Sequence[str]) -> list[str]:
+        return [key for key in dict.fromkeys(keys) if key not in self.memory]
 
     def _save(self, found: dict[str, bytes]) -> None:
         if self.path is not None:

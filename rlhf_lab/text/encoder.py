@@ -20,6 +20,7 @@ from rlhf_lab.text.reward_format import Format
 log = logging.getLogger(__name__)
 
 CHARACTERS_A_TOKEN = 16  # far more than any text averages, so that a cut there loses no token
+PIECE = 1024  # texts to tokenise at a time
 
 
 @dataclass
@@ -108,6 +109,11 @@ class TextEncoder(nn.Module):
         if self.cache is not None:
             self.cache.memory.clear()
 
+    def digests(self, texts: Sequence[str]) -> np.ndarray:
+        """Equal for texts that are read as the same tokens."""
+        pieces = (list(texts[at : at + PIECE]) for at in range(0, len(texts), PIECE))
+        return np.array([hash(tuple(row)) for piece in pieces for row in self._tokenise(piece)])
+
     def _load(self, name: str, config: Any) -> tuple[Any, int]:
         """The model, and the size of its vectors."""
         model = hub.load_model(name, "AutoModel", config=config)
@@ -170,3 +176,27 @@ class TextEncoder(nn.Module):
                 last = self.model(input_ids=ids, attention_mask=mask).last_hidden_state.float()
             states |= {at: own[: len(rows[at])] for at, own in zip(batch, last, strict=True)}
         return [states[at] for at in range(len(rows))]
+
+
+class QuickEncoder(TextEncoder):
+    """A frozen encoder that computes in bfloat16 on a CPU that has instructions for it.
+
+    That halves the time, and moves a vector by about 1%. Such vectors have a cache of their own,
+    so a trained reward never meets them. Any that are cached in float32 are used as they are.
+    """
+
+    exact: Cache | None = None
+
+    def __init__(self, choice: EncoderChoice, device: torch.device) -> None:
+        super().__init__(choice)
+        self.to(device)
+        # Elsewhere bfloat16 is emulated, and slower than float32.
+        if self.cache and device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+            self.exact, self.cache = self.cache, Cache("features-bfloat16", self.cache.digest)
+            self.model.bfloat16()
+
+    def _encode_to_bytes(self, texts: list[str]) -> list[bytes]:
+        found = self.exact.stored(texts) if self.exact else {}
+        if new := [text for text in texts if text not in found]:
+            found |= zip(new, super()._encode_to_bytes(new), strict=True)
+        return [found[text] for text in texts]

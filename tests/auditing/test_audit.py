@@ -156,3 +156,17 @@ def test_repeats_are_evidence_from_one_who_wavers_and_copies_from_one_who_does_n
     rows += [vote("tea", "rice", "a", "clerk")] * 3
     file = read_text_preferences(write_lines(tmp_path / "votes.jsonl", rows), Mapping())
     assert Comparisons(file).counted.tolist() == [True] * 5 + [False] * 2
+
+
+def test_a_prompt_is_read_from_its_latest_turns_and_a_response_to_max_tokens(tiny, monkeypatch):
+    read, encode = [], TextEncoder._encode
+    monkeypatch.setattr(
+        TextEncoder, "_encode", lambda self, texts: read.extend(texts) or encode(self, texts)
+    )
+    prompt, long = f"Human: {'soup ' * 20}\n\nAssistant: tea\n\nHuman: rice?", "goal " * 40
+    rows = [vote(long + "old", long + "new", "a"), vote("old " + long, "new " + long, "a")]
+    found = rlhf_lab.audit(
+        [row | {"prompt": prompt} for row in rows], encoder=str(tiny / "encoder"), max_tokens=30
+    )
+    assert "Human: rice?" in read and prompt not in read
+    assert ["cannot tell" in row["reason"] for row in found.rows] == [True, False]

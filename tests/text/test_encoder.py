@@ -11,7 +11,7 @@ from rlhf_lab.core.cache import Cache
 from rlhf_lab.text import words
 from rlhf_lab.text.classifier import TextClassifier
 from rlhf_lab.text.codec import SEPARATOR, pack, unpack
-from rlhf_lab.text.encoder import EncoderChoice, TextEncoder
+from rlhf_lab.text.encoder import EncoderChoice, QuickEncoder, TextEncoder
 
 TEXTS = ["rice", "the very big old goal today", "", "a good ship"]
 
@@ -105,3 +105,17 @@ def test_a_cache_never_unpickles():
         (key,) = disk
         disk[key] = ["pickled"]
     assert Cache("test", "pickle").get(["a"], lambda keys: [b"2"]) == [b"2"]
+
+
+@pytest.mark.parametrize("has_bfloat16", [False, True])
+def test_quick_vectors_are_close_and_leave_the_exact_ones_alone(
+    tiny, tmp_path, monkeypatch, has_bfloat16
+):
+    monkeypatch.setenv("RLHF_LAB_CACHE", str(tmp_path))
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_bfloat16)
+    stored = encoder(tiny)(TEXTS[:1])
+    quick = QuickEncoder(EncoderChoice(str(tiny / "encoder")), torch.device("cpu"))(TEXTS)
+    exact = encoder(tiny)(TEXTS)
+    assert torch.equal(quick[:1], stored)
+    assert torch.equal(quick, exact) != has_bfloat16
+    assert torch.allclose(quick, exact, atol=0.05)
