@@ -52,7 +52,7 @@ class Sampler:
         batch = self.tokenizer([prompts[at] for at in prompt], padding=True, return_tensors="pt")
         mask, head = batch.attention_mask, self.head[vocabulary]
         output = self.model.transformer(**batch, position_ids=(mask.cumsum(1) - 1).clamp(min=0))
-        cache, mask = output.past_key_values, mask.repeat_interleave(GROUP, 0)
+        cache, mask = output.cache, mask.repeat_interleave(GROUP, 0)
         cache.batch_repeat_interleave(GROUP)
         tokens, states = [], [output.last_hidden_state[:, -1].repeat_interleave(GROUP, 0)]
         for _ in range(LENGTH):
@@ -62,7 +62,7 @@ class Sampler:
                 vocabulary[tokens[-1]],
                 attention_mask=mask,
                 position_ids=mask.sum(1, keepdim=True) - 1,
-                past_key_values=cache,
+                cache=cache,
             )
             states.append(output.last_hidden_state[:, -1])
         return torch.cat(tokens, 1), torch.stack(states, 1)

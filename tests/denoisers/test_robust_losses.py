@@ -6,7 +6,13 @@ import torch
 from rlhf_lab import LabError
 from rlhf_lab.denoisers.base import MovingAverage, Verdict
 from rlhf_lab.denoisers.co_teaching import CoTeaching
-from rlhf_lab.denoisers.robust_losses import MAE, TaylorCrossEntropy, TruncatedLoss
+from rlhf_lab.denoisers.robust_losses import (
+    MAE,
+    DrDPO,
+    LabelSmoothing,
+    TaylorCrossEntropy,
+    TruncatedLoss,
+)
 from tests.helpers import labels_of
 
 
@@ -57,3 +63,13 @@ def test_a_moving_average_follows_each_label_by_its_id():
     again.load_state_dict(average.state_dict())
     assert again.update(torch.tensor([5, 2]), torch.tensor([1.0, 0.0])).tolist() == [1, 6]
     assert labels_of([0, 1, 0])[torch.tensor([2, 1])].id.tolist() == [2, 1]
+
+
+def test_cdpo_and_dr_dpo_on_worked_numbers():
+    logits = torch.tensor([[0.8, 0.2], [0.4, 0.6], [0.1, 0.9]]).log()[None, :, None]
+    verdict = Verdict(torch.tensor([1.0, 0]).expand_as(logits), torch.tensor([[[1.0], [1], [0]]]))
+    smoothed = LabelSmoothing(0.25).loss(logits, verdict)[0, 0, 0]
+    assert smoothed.item() == pytest.approx(-0.75 * math.log(0.8) - 0.25 * math.log(0.2))
+    for temperature, expected in (1, -math.log(0.6)), (0.5, -0.5 * math.log(0.4)):
+        losses = DrDPO(temperature).loss(logits, verdict).flatten().tolist()
+        assert losses == pytest.approx([expected, expected, 0])

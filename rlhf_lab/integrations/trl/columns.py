@@ -1,7 +1,7 @@
 """Reads the labels of a tokenised TRL data set from its optional columns."""
 
 import hashlib
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from rlhf_lab.core.records import Labels, Segments
 
 ROW = "rlhf_lab_row"  # a row's place in the user's data set, before TRL drops the long ones
 LABEL_COLUMNS = "soft_label", "tie", "checked"
+TOKEN_COLUMNS = "prompt_ids", "chosen_ids", "rejected_ids"  # a reward model's has no first
 FLAGS = {"true": True, "yes": True, "1": True, "1.0": True}
 FLAGS |= dict.fromkeys(("false", "no", "0", "0.0", "", "none", "nan"), False)
 
@@ -26,6 +27,7 @@ class Votes:
         row: Each label's row in the user's data set, in rising order.
         pair: Rows with one prompt and the same two responses share a number.
         mirrored: Whether a row has its pair's responses the other way round.
+        lengths: [label, 2], in tokens.
         annotators: The names of those whom the labels number.
     """
 
@@ -33,11 +35,22 @@ class Votes:
     row: Tensor
     pair: Tensor
     mirrored: Tensor
+    lengths: Tensor
     annotators: list[Any]
 
     def turned(self, values: Tensor) -> Tensor:
         """[label, 1, 2]: from each row's order of the responses to its pair's, or back."""
         return torch.where(self.mirrored[:, None, None], values.flip(-1), values)
+
+    def distinct(self, dataset: Dataset) -> Iterator[tuple[list[int], list[int]]]:
+        """The `sequences` of each pair, in its own order. Pairs are numbered as they first come."""
+        count = 0
+        for pair, mirrored, (a, b) in zip(
+            self.pair.tolist(), self.mirrored.tolist(), sequences(dataset), strict=True
+        ):
+            if pair == count:
+                count += 1
+                yield (b, a) if mirrored else (a, b)
 
     def fingerprint(self) -> str:
         labels = self.labels
@@ -56,29 +69,30 @@ def read_votes(dataset: Dataset) -> Votes:
         return torch.tensor([_flag(name, *cell) for cell in zip(rows, column(name), strict=True)])
 
     shares = torch.tensor([_share(*cell) for cell in zip(rows, column("soft_label"), strict=True)])
-    shares = shares.masked_fill(flags("tie"), 0.5)
     annotator, names = _numbered(None if name != name else name for name in column("annotator"))
-    sides = list(_sides(dataset))
+    # A hash of whole numbers, unlike one of text, is the same in every process.
+    sides = [[(hash(tuple(side)), len(side)) for side in both] for both in sequences(dataset)]
+    hashes, lengths = torch.tensor(sides).unbind(-1)
     pair, _ = _numbered(map(frozenset, sides))
-    nothing = torch.zeros(len(rows), 2, 0)
+    shares = shares.masked_fill(flags("tie"), 0.5)
+    obs, steps = hashes[..., None, None], torch.ones(len(rows), 2, 1, dtype=torch.bool)
     labels = Labels(
-        items=Segments(nothing, nothing, nothing.bool(), torch.tensor(sides)),
+        items=Segments(obs, obs[..., :0], steps, hashes),
         target=torch.stack([shares, 1 - shares], -1)[:, None],
         mask=torch.ones(len(rows), 1, dtype=torch.bool),
         annotator=annotator,
         vetted=flags("checked"),
     )
-    mirrored = torch.tensor([chosen > rejected for chosen, rejected in sides])
-    return Votes(labels, torch.tensor(rows), pair, mirrored, names)
+    mirrored = hashes[:, 0] > hashes[:, 1]
+    return Votes(labels, torch.tensor(rows), pair, mirrored, lengths.float(), names)
 
 
-def _sides(dataset: Dataset) -> Iterable[tuple[int, int]]:
-    """Hashes of each row's two sequences. Those of whole numbers are the same in every process."""
-    tokens = {"prompt_ids", "chosen_ids", "rejected_ids"} & {*dataset.column_names}
-    for batch in dataset.select_columns(sorted(tokens)).iter(1000):
-        prompts = batch.get("prompt_ids", [[]] * len(batch["chosen_ids"]))
-        for prompt, a, b in zip(prompts, batch["chosen_ids"], batch["rejected_ids"], strict=True):
-            yield hash((*prompt, *a)), hash((*prompt, *b))
+def sequences(dataset: Dataset) -> Iterator[tuple[list[int], list[int]]]:
+    """The tokens of each row's chosen and rejected response, each after its prompt."""
+    names = [name for name in TOKEN_COLUMNS if name in dataset.column_names]
+    for batch in dataset.with_format(None).select_columns(names).iter(1000):
+        for *prompt, chosen, rejected in zip(*(batch[name] for name in names), strict=True):
+            yield (prompt[0] + chosen, prompt[0] + rejected) if prompt else (chosen, rejected)
 
 
 def _numbered(values: Iterable[Hashable]) -> tuple[Tensor, list[Any]]:

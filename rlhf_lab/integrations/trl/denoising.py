@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from accelerate.utils import broadcast_object_list
 from datasets import Dataset
 from torch import Tensor
 from torch.nn import functional
@@ -24,8 +25,11 @@ from rlhf_lab.denoisers.robust_losses import (
     TaylorCrossEntropy,
     TruncatedLoss,
 )
+from rlhf_lab.integrations.trl import probe
+from rlhf_lab.integrations.trl.adaptive import AdaptiveReviewer
 from rlhf_lab.integrations.trl.columns import LABEL_COLUMNS, ROW, read_votes
-from rlhf_lab.integrations.trl.reviewers import AdaptiveReviewer, Reviewer
+from rlhf_lab.integrations.trl.reviewer import Reviewer
+from rlhf_lab.text.encoder import EncoderChoice, TextEncoder
 
 DENOISERS: dict[str, Callable[[], Denoiser]] = {
     "adaptive": Adaptive,
@@ -47,9 +51,16 @@ class Denoising(Trainer):
     sigmoid_weight = 1.0  # of the term -ln sigmoid(margin) in TRL's loss
 
     def __init__(
-        self, *args: Any, denoiser: str | Denoiser | None = "adaptive", **kwargs: Any
+        self,
+        *args: Any,
+        denoiser: str | Denoiser | None = "adaptive",
+        encoder: str | None = None,
+        **kwargs: Any,
     ) -> None:
         self.denoiser = _built(denoiser)
+        adaptive = type(self.denoiser) is Adaptive
+        if encoder and not adaptive:
+            raise LabError('encoder has no effect unless denoiser="adaptive".')
         self.reviewer: Reviewer | None = None
         self.rows: int | None = None  # in the user's training set
         self._denoises = self.denoiser is not None
@@ -59,9 +70,13 @@ class Denoising(Trainer):
                 raise LabError("A denoiser takes no data set with images. Pass denoiser=None.")
             if not len(self.train_dataset):
                 raise LabError("Every row of train_dataset is too long. Raise max_length.")
-            kind = AdaptiveReviewer if isinstance(self.denoiser, Adaptive) else Reviewer
+            kind = AdaptiveReviewer if adaptive else Reviewer
             self.reviewer = kind(self.denoiser or Denoiser(), read_votes(self.train_dataset))
             self.data_collator: Callable = _WithRows(self.data_collator)
+        if isinstance(self.reviewer, AdaptiveReviewer):
+            # Under FSDP only the main process may hold the weights yet.
+            probed = self._probe(self.reviewer, encoder) if self.is_world_process_zero() else None
+            self.reviewer.start(broadcast_object_list([probed])[0])
 
     @property
     def noise_rate(self) -> float | None:
@@ -112,6 +127,18 @@ class Denoising(Trainer):
         if self.reviewer and "loss" in logs:
             logs |= {name: float(value) for name, value in self.reviewer.metrics().items()}
         super().log(logs, *args, **kwargs)
+
+    def _probe(self, reviewer: AdaptiveReviewer, encoder: str | None) -> Tensor:
+        embedders = [probe.mean_embedding(self.model.get_input_embeddings().weight)]
+        with torch.random.fork_rng([]):  # the processes' random streams must stay in step
+            if encoder:
+                choice = (
+                    EncoderChoice(encoder, max_tokens=256) if isinstance(encoder, str) else encoder
+                )
+                reader = TextEncoder(choice).to(self.args.device).eval()
+                embedders.append(probe.text_embedding(reader, self.processing_class.batch_decode))
+        pairs = reviewer.votes.distinct(self.train_dataset)
+        return reviewer.probe(probe.differences(pairs, embedders))
 
     def _gather(self, margins: Tensor) -> Tensor:
         """All processes' margins. Gradients get averaged over processes, so ours are scaled up."""

@@ -6,7 +6,6 @@ from torch import Tensor
 from trl import DPOTrainer, RewardTrainer
 
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.denoisers.base import Denoiser
 from rlhf_lab.integrations.trl.denoising import Denoising
 
 
@@ -24,14 +23,15 @@ class RobustDPOTrainer(Denoising, DPOTrainer):
 
     Args:
         *args: As for `DPOTrainer`.
-        denoiser: A name, such as "rime", or a `Denoiser`. None: believe every label.
+        denoiser: A name, such as "rime", or a `Denoiser`. None: believe every label. The
+            default is "adaptive".
+        encoder: A Hugging Face encoder that also reads the responses for `adaptive`, before
+            training starts. None: it reads the model's own token embeddings alone.
         **kwargs: As for `DPOTrainer`.
     """
 
-    def __init__(
-        self, *args: Any, denoiser: str | Denoiser | None = "adaptive", **kwargs: Any
-    ) -> None:
-        super().__init__(*args, denoiser=denoiser, **kwargs)
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
         weights = dict(zip(self.loss_types, self.loss_weights, strict=True))
         self.sigmoid_weight = weights.get("sigmoid", 0.0)
         clashes = {
@@ -78,7 +78,10 @@ class RobustRewardTrainer(Denoising, RewardTrainer):
 
     Args:
         *args: As for `RewardTrainer`.
-        denoiser: A name, such as "rime", or a `Denoiser`. None: believe every label.
+        denoiser: A name, such as "rime", or a `Denoiser`. None: believe every label. The
+            default is "adaptive".
+        encoder: A Hugging Face encoder that also reads the responses for `adaptive`, before
+            training starts. None: it reads the model's own token embeddings alone.
         **kwargs: As for `RewardTrainer`.
     """
 

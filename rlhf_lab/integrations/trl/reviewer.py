@@ -10,11 +10,9 @@ from rlhf_lab.core.errors import check_shape
 from rlhf_lab.core.records import Labels, Metrics
 from rlhf_lab.core.state import Stateful
 from rlhf_lab.denoisers.base import Denoiser, Verdict, accept
-from rlhf_lab.denoisers.label_model import LabelModel, takes_a_side
 from rlhf_lab.integrations.trl.columns import Votes
 
 WINDOW = 256  # the latest labels, among which a batch is reviewed
-GROWTH = 1.1  # the label model is fitted anew when this many times as many pairs have been seen
 
 
 class Reviewer(Stateful):
@@ -38,22 +36,25 @@ class Reviewer(Stateful):
         verdict = self.review(ids, margins.detach())
         verdict = replace(believed, target=verdict.target, weight=verdict.weight)[None]
         doubtful = replace(verdict, weight=verdict.weight * ~labels.vetted[:, None])
-        losses = self.denoiser.loss(logits, doubtful)
+        losses = self.losses(logits, doubtful)
         check_shape(self.denoiser, "loss", losses, logits.shape[:-1], "[member, batch, position]")
         plain = Denoiser().loss(logits, believed[None])
         return torch.where(labels.vetted[:, None], plain, losses).mean()
+
+    def losses(self, logits: Tensor, verdict: Verdict) -> Tensor:
+        return self.denoiser.loss(logits, verdict)
 
     def review(self, ids: Tensor, margins: Tensor) -> Verdict:
         self.margins[ids] = margins
         self.latest = torch.cat([self.latest, ids])[-max(WINDOW, len(ids)) :]
         logp = as_logits(self.margins[self.latest]).log_softmax(-1)
-        labels = _doubtful(self.votes.labels[self.latest])
+        labels = unchecked(self.votes.labels[self.latest])
         verdict = self.denoiser.review_members(logp[None], labels)
         weight = verdict.weight.view_as(labels.mask)
         return Verdict(verdict.target, weight)[-len(ids) :]
 
     def finish(self) -> None:
-        """Called when training ends."""
+        """Bring the estimates up to date with all that has been seen. Training may go on."""
 
     def p_wrong(self) -> Tensor:
         """For each label; NaN for a tie, and for one that training has not reached."""
@@ -69,46 +70,10 @@ class Reviewer(Stateful):
         return self.denoiser.metrics() | ({} if rate is None else {"denoiser/noise_rate": rate})
 
 
-class AdaptiveReviewer(Reviewer):
-    """Fits a `LabelModel` to the margin that each pair had before it was first trained on."""
-
-    saved = ("held_out", "fitted", "targets", "chances")
-
-    def __init__(self, denoiser: Denoiser, votes: Votes) -> None:
-        super().__init__(denoiser, votes)
-        self.held_out = torch.full((int(votes.pair.max()) + 1,), torch.nan)
-        self.fitted = 0  # how many pairs had been seen at the last fit
-        self.targets, self.chances = votes.labels.target, self.margins.clone()
-
-    def review(self, ids: Tensor, margins: Tensor) -> Verdict:
-        pair, margins = self.votes.pair[ids], margins.where(~self.votes.mirrored[ids], -margins)
-        new = self.held_out[pair].isnan()
-        self.held_out[pair[new]] = margins[new]
-        if (~self.held_out.isnan()).sum() > GROWTH * self.fitted:
-            self.finish()
-        return Verdict(self.targets[ids], torch.ones(len(ids), 1))
-
-    def finish(self) -> None:
-        votes, denoiser = self.votes, self.denoiser
-        self.fitted = int((~self.held_out.isnan()).sum())
-        labels = _doubtful(replace(votes.labels, target=votes.turned(votes.labels.target)))
-        if not takes_a_side(labels).any():
-            return
-        logits = as_logits(self.held_out.nan_to_num())
-        model = LabelModel().fit(logits, labels, votes.pair)
-        denoiser.rates, denoiser.noise_rate = model.rates, model.noise_rate
-        denoiser.rate_intervals = model.rate_intervals()
-        self.targets = model.likelihood(votes.labels)
-        self.chances = model.p_wrong(logits, labels, votes.pair)[:, 0]
-
-    def p_wrong(self) -> Tensor:
-        return self.chances.masked_fill(self.votes.labels.vetted, 0)
-
-
 def as_logits(margins: Tensor) -> Tensor:
     """[label, 1, 2], as denoisers take them."""
     return torch.stack([margins, torch.zeros_like(margins)], -1)[:, None]
 
 
-def _doubtful(labels: Labels) -> Labels:
+def unchecked(labels: Labels) -> Labels:
     return replace(labels, mask=labels.mask & ~labels.vetted[:, None])
