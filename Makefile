@@ -6,7 +6,7 @@ BIN := .venv/bin
 supported = $(1) -c 'import sys; found = sys.version_info[:2]; sys.exit(None if (3, 11) <= found < (3, 14) else \
 	"$(1) is Python %d.%d, and rlhf-lab needs 3.11 to 3.13. $(2): make $(MAKECMDGOALS) PYTHON=python3.12" % found)'
 
-.PHONY: run test test-slow lint
+.PHONY: run test test-slow lint docs
 
 run: .venv/has-core
 	$(BIN)/python train.py $(ARGS)
@@ -22,6 +22,9 @@ lint: .venv/has-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/has-test
+	$(BIN)/mkdocs build
 
 $(BIN)/pip:
 	@$(call supported,$(PYTHON),Name another)
