@@ -39,8 +39,12 @@ RIVALS: dict[str, tuple[Any, tuple[float, ...]]] = {  # each with the values of 
     "rime": (Rime, (0.5, 1.5, 4.0)),
 }
 OURS = "adaptive", "adaptive+encoder"
-CASES = [("clean", method) for method in ("dpo", *OURS)]
-CASES += [(noise, m) for noise in ("flip", "crowd") for m in ("dpo", "robust", *OURS, *RIVALS)]
+CASES = [
+    (noise, method)
+    for method in ("dpo", "adaptive", "robust", "adaptive+encoder", *RIVALS)
+    for noise in NOISES
+    if noise != "clean" or method in ("dpo", *OURS)
+]
 
 
 class Run(NamedTuple):
@@ -146,7 +150,14 @@ class Benchmark:
         return self.rows[-1]
 
     def tuned(self, noise: str, method: str) -> Run:
-        """Along each setting in turn, it moves for as long as that helps."""
+        """Along each setting in turn, it moves for as long as that helps.
+
+        A crowd is 29% flips to a rival, which cannot tell annotators apart, so all use the settings
+        for flips. The encoder gets those of `adaptive` without it.
+        """
+        if noise == "crowd" or "+" in method:
+            like = self.tuned(noise.replace("crowd", "flip"), method.split("+")[0])
+            return like._replace(noise=noise, method=method)
         own = RIVALS[method][1] if method in RIVALS else (0.0,)
         beta = 0.3 if noise == "clean" or method in OURS else 0.1
         best = Run(noise, method, 1e-3, beta, own[len(own) // 2], TUNING_SEED)
