@@ -10,6 +10,7 @@ defaults:
   # Settings that suit one environment. The command line wins over them.
   - optional tuned/algo: ${env}/${algo}
   - optional tuned/reward_model: ${env}/${reward_model}
+  - optional tuned/learner: ${algo}/${reward_model}  # where the reward model trains the policy
   - optional tuned/steps: ${annotator}/${env}
   # Settings for Hydra's plugins. hydra/launcher=NAME on the command line picks NAME here too.
   - optional hydra/tuned/launcher: null

@@ -34,7 +34,8 @@ They can set `steps`, so give `steps=` yourself when you compare algorithms.
 
 An environment trains with any algorithm and any reward model that both have a tick in its row. The
 rest are refused at once, with the reason and an alternative. `gym` stands for a task like Pendulum:
-`sac` needs bounded continuous actions, and it and `pdeil` need vector observations.
+`sac` needs bounded continuous actions, and it and `pdeil` need vector observations. `cpl` needs
+a reward model that learns from labels.
 """
 
 

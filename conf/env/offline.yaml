@@ -1,5 +1,5 @@
 # @package _global_
-# Logged episodes, with no simulator. A step of the run is a logged step that is read.
+# Logged episodes, with no simulator. With algo=awr, a step of the run is a logged step that is read.
 defaults:
   - _self_
   - override /noise_model: none

@@ -23,6 +23,13 @@ def check_combination(config: Config, traits: set[str], groups: Sequence[str] = 
     config = wired(config)
     for name in groups:
         _check_needs(config, name, traits)
+    if groups == LEARNERS:
+        algo, reward = (target(config[name], name) for name in LEARNERS)
+        if getattr(algo, "needs_labels", False) and not hasattr(reward, "fit_epoch"):
+            raise LabError(
+                f"algo={config['choices']['algo']} needs a reward model that learns from labels. "
+                "Use reward_model=adaptive."
+            )
 
 
 def _check_needs(config: Config, path: str, traits: set[str]) -> None:

@@ -32,6 +32,7 @@ TUNED = {
     "annotator": ("annotator", "reward_model"),
     "algo": ("env", "algo"),
     "reward_model": ("env", "reward_model"),
+    "learner": ("algo", "reward_model"),
     "steps": ("annotator", "env"),
 }
 SWAPPABLE = ("algo", "reward_model", "noise_model")  # under an experiment

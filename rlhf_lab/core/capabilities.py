@@ -60,6 +60,14 @@ class Replayable(Capability):
         """Called from another thread, with training undisturbed."""
 
 
+class Logged(Capability):
+    """An environment of logged episodes."""
+
+    @abstractmethod
+    def logged_steps(self) -> tuple[np.ndarray, np.ndarray]:
+        """All its observations and actions, without their rewards."""
+
+
 class Pretrains(Capability):
     """An environment that supplies the policy's starting weights."""
 

@@ -26,7 +26,7 @@ from rlhf_lab.core.state import Stateful
 Actor = Callable[[np.ndarray], np.ndarray]  # a batch of observations to a batch of actions
 Needs = dict[str, str]
 EPISODES = {"episodes": "It has labelled texts: use algo=greedy, with a reward_model such as rime."}
-ONLINE = EPISODES | {ACTING: "From logged episodes alone, use algo=awr."}
+ONLINE = EPISODES | {ACTING: "From logged episodes alone, use algo=awr or algo=cpl."}
 
 
 class Part(Stateful, ABC):
@@ -196,6 +196,7 @@ class OfflineAlgo(Part):
     """Learns from a data set's labels, an epoch at a time."""
 
     needs: ClassVar[Needs] = {"labelled answers": "Use algo=awr or algo=ppo."}
+    needs_labels = False  # True if only a reward model that learns from labels will do
     saved: ClassVar[tuple[str, ...]] = ("policy", "rng")
 
     def __init__(self, policy: Policy, rng: Stream) -> None:

@@ -8,6 +8,7 @@ Task = Literal["control", "classes", "tags", "preferences", "examples", "dialogu
 COMPARABLE = "several answers to each text"
 WRITING = "a policy that writes text"
 ACTING = "an environment to act in"
+LOGGED = "logged episodes"
 REWARDED = "true rewards"
 ON_FILE = "labels that a file can hold"
 NUMERIC = "numeric observations"
@@ -17,7 +18,7 @@ MAX_CHOICES = 4096  # discrete actions
 
 _ONLINE = {"episodes", ACTING, REWARDED, COMPARABLE}
 TRAITS: dict[Task, set[str]] = {  # the most that a task of each kind has
-    "control": _ONLINE | {NUMERIC, VECTORS, BOUNDED, ON_FILE},
+    "control": _ONLINE | {NUMERIC, VECTORS, BOUNDED, ON_FILE, LOGGED},
     "classes": {"labelled answers", ON_FILE},
     "tags": {"labelled answers", ON_FILE},
     "preferences": {"labelled answers", ON_FILE, WRITING},
@@ -78,6 +79,7 @@ class Spec:
         bounded = not self.choices and all(map(math.isfinite, self.low + self.high))
         holds = {
             ACTING: not self.offline,
+            LOGGED: self.offline,
             REWARDED: self.rewarded,
             COMPARABLE: self.group > 1 or self.task in ("control", "dialogue"),
             VECTORS: not self.pixels,

@@ -1,4 +1,4 @@
-"""The job for fixed labels: classes, tags, and reward models for text."""
+"""The job for fixed labels: classes, tags, reward models for text, and CPL."""
 
 from rlhf_lab.core.parts import DatasetEnv, OfflineAlgo
 from rlhf_lab.core.records import Metrics

@@ -14,7 +14,7 @@ from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.imports import require
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Count, Natural
-from rlhf_lab.core.spec import BOUNDED, VECTORS
+from rlhf_lab.core.spec import BOUNDED, LOGGED, VECTORS
 from rlhf_lab.envs.gym import GymEnv
 
 # The rows of the 84 in which each game draws its score, from and up to.
@@ -65,7 +65,7 @@ class Atari(GymEnv):
         score_rows: [[top, bottom], ...] of 84 rows to hide from the reward; None: the known ones.
     """
 
-    lacks: ClassVar[set[str]] = {VECTORS, BOUNDED}
+    lacks: ClassVar[set[str]] = {VECTORS, BOUNDED, LOGGED}
     preview = None
 
     def __init__(

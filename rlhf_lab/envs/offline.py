@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rlhf_lab.core.capabilities import Filmable, Playable
+from rlhf_lab.core.capabilities import Filmable, Logged, Playable
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.parts import Actor, Env
 from rlhf_lab.core.records import Episode, Outcome
@@ -24,7 +24,7 @@ from rlhf_lab.envs.gym import GymEnv
 log = logging.getLogger(__name__)
 
 
-class Offline(Env, Playable, Filmable):
+class Offline(Env, Logged, Playable, Filmable):
     """Logged episodes in place of a simulator, for offline RL as in AWR (Peng et al., 2019).
 
     Each of the `num_envs` reads the log from a place of its own. A simulator only evaluates.
@@ -53,6 +53,7 @@ class Offline(Env, Playable, Filmable):
         kwargs: dict[str, Any] | None = None,
     ) -> None:
         self.rng = rng.child("places", CPU)
+        self.places: list[int] = []
         self.simulator = (
             None if id is None else GymEnv(rng, id, segment_steps, episode_steps, kwargs)
         )
@@ -103,6 +104,9 @@ class Offline(Env, Playable, Filmable):
         return Outcome(
             self.next_obs[at], self.rewards[at], *ending, unknown, action=self.log.actions[at]
         )
+
+    def logged_steps(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.log.obs, self.log.actions
 
     def evaluate(self, act: Actor, episodes: int | None, seed: int) -> dict[str, float]:
         return self.simulator.evaluate(act, episodes, seed) if self.simulator else {}

@@ -80,6 +80,8 @@ def test_each_tuned_file_is_valid_and_takes_effect(path):
     overrides = [f"env={env}", f"{group}={path.stem}"]
     if group == "annotator":  # those go by the reward model
         overrides = [f"annotator={env}", f"reward_model={path.stem}"]
+    if group == "learner":
+        overrides = ["env=offline", "env.path=x", f"algo={env}", f"reward_model={path.stem}"]
     if group == "steps":  # those undo an algorithm's
         algo = {"halfcheetah": "awr", "cartpole": "ppo"}.get(path.stem, "sac")
         overrides = [f"annotator={env}", f"env={path.stem}", f"algo={algo}"]

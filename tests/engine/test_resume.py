@@ -22,7 +22,7 @@ from tests.helpers import command, quick, read_result, read_rows, toy, train
 
 ALWAYS = "checkpoint_seconds=0"
 
-SUPERVISED = {"env=topics", "env=ner", "env=text_preferences"}
+SUPERVISED = {"env=topics", "env=ner", "env=text_preferences", "algo=cpl"}
 
 
 class Crash(Exception):

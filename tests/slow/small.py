@@ -12,7 +12,7 @@ from tests.preferences import aim_log, aim_pairs, write_arrays
 LEARNING = {"num_envs": 4, "n_steps": 6, "batch_size": 8, "unlabelled_batch_size": 4, "epochs": 1}
 LEARNING |= {"policy_updates": 1, "critic_updates": 1, "hand_over_updates": 1, "learning_starts": 0}
 LEARNING |= {"max_epochs": 1, "min_epochs": 1, "warm_start_updates": 1, "updates_per_step": 0.1}
-LEARNING |= {"hidden": [8], "critic_hidden": [8]}
+LEARNING |= {"bc_updates": 1, "hidden": [8], "critic_hidden": [8]}
 
 
 def stand_ins(env, tiny):

@@ -91,7 +91,10 @@ def test_each_trains_or_is_refused_at_once_as_the_docs_say(env, tiny, tmp_path):
     for reward, algo in product(options("reward_model"), options("algo")):
         config = composed(f"env={env}", f"reward_model={reward}", *small)
         config = taking(config, "algo", composed(f"env={env}", f"algo={algo}", *small))
-        if algo not in algos or reward not in rewards:
+        if algo == "cpl":  # it sets keys of the reward model
+            config = composed(f"env={env}", f"reward_model={reward}", "algo=cpl", *small)
+        unlabelled = algo == "cpl" and "denoiser" not in config["reward_model"]
+        if algo not in algos or reward not in rewards or unlabelled:
             with pytest.raises(LabError, match=r"needs .*[Uu]se (algo|reward_model)="):
                 check(config)
                 check_combination(config, traits)

@@ -1,0 +1,74 @@
+"""Policies as a preference model, with no reward network."""
+
+from typing import Annotated
+
+import torch
+from annotated_types import Gt, Le
+from torch import Tensor, nn
+
+from rlhf_lab.core.action_space import ActionSpace
+from rlhf_lab.core.settings import Count, Positive, Widths
+from rlhf_lab.core.spec import Spec
+from rlhf_lab.nets.ensemble import Ensemble
+from rlhf_lab.nets.layers import Normaliser, stacked_mlp
+
+
+class PolicyEnsemble(Ensemble):
+    """Policies that score a segment by the log-probability of its actions (Hejna et al., 2024).
+
+    A step's "reward" is its advantage, temperature · ln π(a|s). For continuous actions ln π is
+    minus the squared distance from the policy's action, on a range of -1 to 1.
+
+    Example:
+        >>> net = PolicyEnsemble(Spec((3,), choices=2), members=4)
+        >>> net.member_rewards(torch.zeros(5, 3), torch.zeros(5).long()).shape
+        torch.Size([4, 5])
+
+    Args:
+        spec: The environment's observations and actions.
+        members: Policies in the ensemble.
+        hidden: Layer widths.
+        temperature: The paper's α.
+        contrastive_bias: The paper's λ. Below 1, it keeps the policy close to the data.
+        normalise: Standardise observations by their statistics in the log.
+        tanh_output: Has no effect.
+        sparse: Has no effect.
+    """
+
+    idle_settings = ("tanh_output", "sparse")
+    batch_limit = 8192
+
+    def __init__(
+        self,
+        spec: Spec,
+        members: Count = 4,
+        hidden: Widths = (32, 32),
+        temperature: Positive = 1.0,
+        contrastive_bias: Annotated[float, Gt(0), Le(1)] = 0.75,
+        normalise: bool = True,
+        tanh_output: bool = False,
+        sparse: bool = False,
+    ) -> None:
+        super().__init__()
+        self.members, self.temperature = members, temperature
+        self.contrastive_bias, self.actions = contrastive_bias, ActionSpace(spec)
+        self.normaliser = Normaliser(spec.obs_shape[0]) if normalise else nn.Identity()
+        self.mlp = stacked_mlp(members, spec.obs_shape[0], hidden, "relu", spec.action_size)
+
+    def outputs(self, obs: Tensor) -> Tensor:
+        """Each member's actions, or their logits: [E, B, features] to [E, B, action size]."""
+        return self.mlp(self.normaliser(obs))
+
+    def log_policy(self, obs: Tensor, action: Tensor) -> Tensor:
+        """[E, B], for each member's own batch."""
+        outputs, taken = self.outputs(obs), self.actions.features(action)
+        if self.actions.choices:
+            return (outputs.log_softmax(-1) * taken).sum(-1)
+        return -(outputs - taken).square().sum(-1)
+
+    def rewards(self, obs: Tensor, action: Tensor) -> Tensor:
+        return self.temperature * self.log_policy(obs, action)
+
+    def for_loss(self, logits: Tensor, target: Tensor) -> Tensor:
+        """The loser's score times λ. A soft target shares that out, and a tie is left even."""
+        return logits * torch.lerp(target, torch.ones_like(target), self.contrastive_bias)
