@@ -11,7 +11,7 @@ from rlhf_lab.core.errors import LabError
 from rlhf_lab.data.mapping import Mapping
 from rlhf_lab.data.messages import content_of, history_of, joined, parsed, split_prompt, with_system
 from rlhf_lab.data.records import as_json, excerpt, plain_name
-from rlhf_lab.data.tables import Column, Picker, Row, number_of
+from rlhf_lab.data.tables import Column, Picker, Row, is_true, number_of
 from rlhf_lab.text.chat import Content, as_text
 
 KINDS = "response", "answer", "output", "completion", "conversation", "text"
@@ -141,7 +141,8 @@ class Chosen(Layout):
         scores = (
             [f"score_{side}", f"{side}_score", f"{side}_rating"] for side in ("chosen", "rejected")
         )
-        return [self.column("chosen"), self.column("rejected"), *(Column(s, None) for s in scores)]
+        optional = (Column(names, None) for names in (*scores, ["tie"], ["soft_label"]))
+        return [self.column("chosen"), self.column("rejected"), *optional]
 
     def pairs(self, rows: Iterable[Row]) -> Iterator[Pair]:
         for row in rows:
@@ -150,7 +151,10 @@ class Chosen(Layout):
                 tied = row.values[2] is not None and (
                     number_of(row.values[2], row.where) == number_of(row.values[3], row.where)
                 )
-            votes = [(0.5 if tied else 0.0, row.text(ANNOTATOR))]
+            if not 0 <= (sure := number_of(row.values[5], row.where)) <= 1 and row.text(5):
+                raise LabError(f"{row.where}: a soft_label is from 0 to 1, not {row.text(5)}.")
+            doubt = 0.0 if math.isnan(sure) else 1 - sure
+            votes = [(0.5 if tied or is_true(row.values[4]) else doubt, row.text(ANNOTATOR))]
             a, b = self.responses(row)
             yield self.pair(row, a, b, votes, self.implicit and not self.has_prompt(row))
 

@@ -117,7 +117,26 @@ class Mapping:
             told = {"0": 0.0, "1": 1.0}
         elif not told and _numbers(labels) == {"1", "2"}:
             told = {"1": 0.0, "2": 1.0}
-        return {label: self._meaning(label, where, told) for label, where in labels.items()}
+        sides = {"response_a": 0.0, "response_b": 1.0}
+        named = {_plain(key): side for name, side in sides.items() for key in self.given(name)}
+        meanings = {
+            label: self._meaning(label, where, named | told if _plain(label) in named else told)
+            for label, where in labels.items()
+        }
+        self._check_both_sides(labels, meanings)
+        return meanings
+
+    def _check_both_sides(self, labels: dict[str, str], meanings: dict[str, float]) -> None:
+        """Told only that model_0 is the first, we must not take model_1 for the first as well."""
+        for name, other, side in ("a_wins", "b_wins", 0), ("b_wins", "a_wins", 1):
+            told = set(map(_plain, self.given(name)))
+            same = {_plain(label) in told: label for label in labels if meanings[label] == side}
+            if len(same) == 2 and not self.given(other) and 1 - side not in meanings.values():
+                raise LabError(
+                    f"{labels[same[False]]}: the label {same[False]!r} would mean the same side as "
+                    f"{same[True]!r}, and no label the other. Add it to {self.option(other)} or "
+                    f"{self.option(name)}."
+                )
 
     def _meaning(self, label: str, where: str, told: dict[str, float]) -> float:
         if (plain := _plain(label)) in told:
@@ -161,6 +180,11 @@ class Arguments(Mapping):
 
     def option(self, name: str, value: str = "") -> str:
         return f"{name}={value if re.fullmatch(r'-?[0-9]*', value) else repr(value)}"
+
+
+def names_a_side(label: str) -> bool:
+    """Or a tie, or no answer: whether it could be a winner's label."""
+    return any(re.fullmatch(one, _plain(label)) for one in (*SPELLINGS.values(), NUMBER, "none"))
 
 
 def _plain(label: str) -> str:

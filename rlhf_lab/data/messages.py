@@ -15,6 +15,7 @@ from rlhf_lab.data.tables import cell_text
 from rlhf_lab.text.chat import SPOKEN_OF_TOOLS, Content, Message, as_messages, as_text
 
 ROLES = {"human": "user", "gpt": "assistant", "observation": "tool"}  # ShareGPT's
+ROLES |= {"model": "assistant", "bot": "assistant"}
 SERIALISED = re.compile(r"""\s*(\[\s*)?\{\s*['"]""")
 CHAT_KEYS = re.compile(r"""['"]role['"]\s*:|['"]from['"]\s*:\s*['"](human|gpt|system)['"]""")
 UNPARSED = ValueError, SyntaxError, TypeError, RecursionError, MemoryError
@@ -52,7 +53,7 @@ def role_of(given: Any) -> str:
     """The usual roles as chat templates spell them, and others as they are."""
     role = str(given)
     plain = unicodedata.normalize("NFKC", role).strip(" .").lower()
-    return plain if plain in ("system", "user", "assistant", "tool") else role
+    return plain if plain in ("system", "user", "assistant", "tool") else ROLES.get(plain, role)
 
 
 def trimmed(text: str, indented: bool) -> str:
@@ -131,7 +132,7 @@ def _message(given: Any, where: str, indented: bool) -> Message:
     try:
         fields = {key: value for key, value in given.items() if value is not None}
         if "role" not in fields:
-            role, content = ROLES.get(fields["from"], fields.pop("from")), fields.pop("value", "")
+            role, content = fields.pop("from"), fields.pop("value", "")
         else:
             role, content = fields.pop("role"), fields.pop("content", "")
             if fields and given.keys().isdisjoint(["content", *SPOKEN_OF_TOOLS]):

@@ -13,6 +13,7 @@ from rlhf_lab.core.errors import LabError
 from rlhf_lab.data.label_export import FORMAT
 from rlhf_lab.data.layouts import (
     CHECKED,
+    USUAL,
     VERSION,
     Chosen,
     Label,
@@ -21,13 +22,13 @@ from rlhf_lab.data.layouts import (
     Winner,
     layouts_for,
 )
-from rlhf_lab.data.mapping import Mapping
+from rlhf_lab.data.mapping import Mapping, names_a_side
 from rlhf_lab.data.messages import parsed
 from rlhf_lab.data.preferences import Export
 from rlhf_lab.data.records import Record, plain_name
 from rlhf_lab.data.shapes import shape_of
 from rlhf_lab.data.sources import open_table
-from rlhf_lab.data.tables import Reading, Row, as_object, first_records, names_in
+from rlhf_lab.data.tables import Column, Reading, Row, as_object, first_records, is_true, names_in
 from rlhf_lab.data.text_preferences import SPEC, TextPreferences, numbered
 from rlhf_lab.data.votes import WINNERS, Votes
 from rlhf_lab.text.chat import Content, as_text, is_conversation
@@ -60,6 +61,7 @@ class _Reader:
             layouts = [Ranked(mapping)]
         self.layout = max(layouts, key=lambda layout: _suitability(layout, sample))
         self.layout.pick.check(self.table, sample)
+        self._check_responses(sample)
         self._check_prompt(sample)
         self.count = 0  # of the source's records
         self.records, self.lines = array("q"), array("q")  # for each row
@@ -75,7 +77,7 @@ class _Reader:
             for at, (row, *texts, votes) in enumerate(self.layout.pairs(self._rows())):
                 self.records.append(self.count - 1)
                 self.lines.append(row.line)
-                checked = str(row.values[CHECKED]).strip().lower() in ("true", "1", "1.0", "yes")
+                checked = is_true(row.values[CHECKED])
                 for label, who in votes:
                     if isinstance(label, Label):
                         firsts.setdefault(label, row)
@@ -129,6 +131,18 @@ class _Reader:
                 yield row
         if first and never:
             raise LabError(f"{first.where} has no {self.layout.pick.columns[min(never)].names[0]}.")
+
+    def _check_responses(self, sample: Sequence[Record]) -> None:
+        """`chosen` and `rejected` may only name the sides, whose texts are in other columns."""
+        if not isinstance(self.layout, Chosen) or self.mapping.given("chosen"):
+            return
+        said = {str(value) for record in sample for value in self.layout.pick(record).values[:2]}
+        sides = (Column(USUAL[f"response_{side}"], None) for side in "ab")
+        if all(side.among(names_in(sample)) for side in sides) and all(map(names_a_side, said)):
+            raise LabError(
+                f"{self.table.name}: 'chosen' holds labels such as {min(said)!r}, not responses. "
+                f"Add {self.mapping.option('winner', 'chosen')}."
+            )
 
     def _check_prompt(self, sample: Sequence[Record]) -> None:
         """Where no column is known to be the prompt, none that is unread may look like one."""

@@ -160,6 +160,10 @@ def cell_text(value: Any, where: str) -> str:
     return "" if value is None else normal_form(str(value))
 
 
+def is_true(value: Any) -> bool:
+    return str(value).strip().lower() in ("true", "1", "1.0", "yes")
+
+
 def number_of(value: Any, where: str) -> float:
     """A thumb is 1 or 0, and what is missing is NaN."""
     text = unicodedata.normalize("NFKC", cell_text(value, where)).strip()

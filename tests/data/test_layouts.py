@@ -187,3 +187,39 @@ def test_what_spreadsheets_do_to_numbers_roles_and_names():
     data = Preferences.load([chat | {"annotator": name} for name in ("Ada", "ada")])
     assert data.conversation(0)["prompt"] == [{"role": "user", "content": "p"}]
     assert "spelled otherwise: 1" in str(data.reading)
+
+
+def test_a_winner_that_names_a_column_takes_its_side():
+    rows = [{"prompt": "p", "left": "x", "right": "y", "winner": "left"}]
+    assert votes(rows, response_a="right", response_b="left") == [("p", "y", "x", 1)]
+    rows = [{"response_0": "x", "response_1": "y", "winner": f"response_{n}"} for n in (0, 1)]
+    found = votes(rows, response_a="response_0", response_b="response_1")
+    assert [label for *_, label in found] == [0, 1]
+
+
+def test_labels_that_would_all_mean_one_side_are_refused():
+    rows = [PAIR | {"winner": f"model_{n}"} for n in (0, 1)]
+    with pytest.raises(LabError, match="'model_1' would mean the same side as 'model_0'"):
+        votes(rows, a_wins="model_0")
+    assert [label for *_, label in votes(rows, a_wins="model_0", b_wins="model_1")] == [0, 1]
+
+
+def test_chosen_and_rejected_that_only_name_the_sides_are_not_read_as_responses():
+    rows = [PAIR | {"chosen": "B", "rejected": "A"}]
+    with pytest.raises(LabError, match="winner='chosen'"):
+        votes(rows)
+    assert votes(rows, winner="chosen") == [("p", "x", "y", 1)]
+
+
+def test_the_tie_and_soft_label_columns_of_the_trl_trainers_are_read():
+    row = {"prompt": "p", "chosen": "x", "rejected": "y"}
+    rows = [row | {"tie": True}, row | {"tie": "False", "soft_label": 0.75}, row]
+    assert [label for *_, label in votes(rows)] == [0.5, 0.25, 0]
+    with pytest.raises(LabError, match="from 0 to 1, not 75"):
+        votes([row | {"soft_label": 75}])
+
+
+def test_roles_are_spelled_as_chat_templates_have_them():
+    turns = [{"role": role, "content": "hi"} for role in ("Human", "model", "human")]
+    data = Preferences.load([{"prompt": turns, "chosen": "x", "rejected": "y"}])
+    assert [one["role"] for one in data.conversation(0)["prompt"]] == ["user", "assistant", "user"]
