@@ -99,6 +99,8 @@ def _add_to_class(cls: type) -> None:
         _honour_old_overrides(cls, methods)
     for name, path in names.LOST_METHODS.get(cls.__name__, {}).items():
         setattr(cls, name, _Lost(path))
+    if cls.__name__ in names.WITHOUT_RNG:
+        cls.__init__ = _ignoring_rng(cls.__init__)  # type: ignore[misc]
     if cls.__name__ == "Feedback":
         cls.__init__ = _with_sampler_names(cls.__init__)  # type: ignore[misc]
 
@@ -135,6 +137,16 @@ def _with_old_arguments(function: FunctionType) -> Callable[..., Any]:
         return function(*args, **{renamed.get(key, key): value for key, value in kwargs.items()})
 
     wrapper.old_arguments = renamed  # type: ignore[attr-defined]
+    return wrapper
+
+
+def _ignoring_rng(constructor: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(constructor)
+    def wrapper(self: Any, *args: Any, rng: Any = None, **kwargs: Any) -> None:
+        from rlhf_lab.core.rng import Stream
+
+        constructor(self, *(one for one in args if not isinstance(one, Stream)), **kwargs)
+
     return wrapper
 
 

@@ -149,6 +149,8 @@ OWN_ARGUMENTS = {
     "EpisodeRecorder.begin": {"copy": "env"},
     "audit": {"file": "source"},
 }
+# Classes whose first argument was a random stream.
+WITHOUT_RNG = ("LabelledEnv", "PreferenceEnv", "Tagging", "Topics")
 # By class: methods that it no longer has, each now a function.
 LOST_METHODS = {
     "TwinQ": _in("removed", "lower"),

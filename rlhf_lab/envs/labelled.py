@@ -29,7 +29,7 @@ MAX_CHARACTERS = 8000  # of a text; an encoder reads fewer
 
 class LabelledEnv(DatasetEnv):
     def __init__(
-        self, rng: Stream, splits: Splits, clean: int | None, pool: Pool, dev_items: int | None
+        self, splits: Splits, clean: int | None, pool: Pool, dev_items: int | None
     ) -> None:
         self.splits, self.pool = splits, pool
         self.clean = len(splits.train) if clean is None else min(clean, len(splits.train))
@@ -150,7 +150,6 @@ class Topics(LabelledEnv):
 
     def __init__(
         self,
-        rng: Stream,
         path: str,
         clean: Natural | None = 100,
         pool: Pool = "auto",
@@ -162,7 +161,7 @@ class Topics(LabelledEnv):
         read = partial(
             read_classes, text_column=text_column, label_column=label_column, encoding=encoding
         )
-        super().__init__(rng, read_splits(path, read), clean, pool, dev_items)
+        super().__init__(read_splits(path, read), clean, pool, dev_items)
 
     def f1(self, true: list[list[str]], predicted: list[list[str]]) -> float:
         from sklearn.metrics import f1_score
@@ -189,7 +188,6 @@ class Tagging(LabelledEnv):
 
     def __init__(
         self,
-        rng: Stream,
         path: str,
         clean: Natural | None = 100,
         pool: Pool = "auto",
@@ -197,7 +195,7 @@ class Tagging(LabelledEnv):
         encoding: str | None = None,
     ) -> None:
         super().__init__(
-            rng, read_splits(path, partial(read_tags, encoding=encoding)), clean, pool, dev_items
+            read_splits(path, partial(read_tags, encoding=encoding)), clean, pool, dev_items
         )
 
     def label_names(self, seen: set[str]) -> tuple[str, ...]:

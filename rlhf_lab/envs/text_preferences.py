@@ -53,7 +53,6 @@ class PreferenceEnv(DatasetEnv):
 
     def __init__(
         self,
-        rng: Stream,
         encoder: EncoderChoice,
         columns: Mapping,
         path: str,

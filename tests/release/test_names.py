@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from rlhf_lab.compat.bases import OnInstances
+from rlhf_lab.compat.names import WITHOUT_RNG
 
 LISTING = Path(__file__).with_name("names.txt").read_text()
 NAMES = {module: names for module, *names in map(str.splitlines, re.split(r"\n(?=\S)", LISTING))}
@@ -32,6 +33,7 @@ def fault(module, line):
     function = getattr(owner, name)
     signature, renamed = inspect.signature(function), getattr(function, "old_arguments", {})
     arguments = " ".join(renamed.get(one, one) for one in arguments.split())
+    arguments = arguments.removeprefix("rng " * (owners[-1:] in [[c] for c in WITHOUT_RNG]))
     instance = ["self"] * ("self" in signature.parameters)
     positional, _, keywords = (part.split() for part in arguments.partition("*"))
     try:
@@ -48,6 +50,14 @@ def test_a_module_has_all_that_it_had(name):
     module = importlib.import_module(name)
     faults = [f"{line.strip()}: {found}" for line in NAMES[name] if (found := fault(module, line))]
     assert not faults, "\n".join(faults)
+
+
+def test_a_data_set_still_takes_a_random_stream(tiny):
+    from rlhf_lab.core.rng import Stream
+    from rlhf_lab.envs.labelled import Topics
+
+    path = str(tiny / "topics")
+    assert Topics(Stream(0), path, 7).clean == Topics(rng=Stream(0), path=path, clean=7).clean == 7
 
 
 def test_a_builder_still_builds_one_node_with_its_parents_settings():
