@@ -35,9 +35,9 @@ NET, TRAINER = "reward_model.net", "reward_model.trainer"
 CPL_SEARCH = (
     [
         f"{NET}.temperature={alpha} {NET}.contrastive_bias={bias}"
-        for alpha, bias in product((0.1, 0.3, 1.0, 3.0), (0.5, 0.75, 0.95))
+        for alpha, bias in product((0.03, 0.1, 0.3, 1.0), (0.5, 0.75, 0.95))
     ],
-    [f"{TRAINER}.lr=1e-3", f"{TRAINER}.lr=1e-2", f"{TRAINER}.weight_decay=1.0"],
+    [f"{TRAINER}.{change}" for change in ("lr=1e-2", "weight_decay=1.0", "max_epochs=5")],
 )
 BC_SEARCH = (
     [
@@ -101,7 +101,12 @@ def write_data(folder: Path, seed: int) -> None:
     for name, (a, b) in {"regret": returns + gain, "return": returns}.items():
         np.savez(folder / f"{name}.npz", **pairs, label=(b > a).astype(float))
     ends = np.arange(LOG_STEPS) % EPISODE == EPISODE - 1
-    np.savez(folder / "log.npz", obs=np.vstack(obs), actions=np.vstack(actions), truncated=ends)
+    np.savez(
+        folder / "log.npz",
+        obs=obs.reshape(LOG_STEPS, -1),
+        actions=actions.reshape(LOG_STEPS, -1),
+        truncated=ends,
+    )
     (folder / "mean_return.txt").write_text(f"{rewards.sum(1).mean():.0f}")
 
 

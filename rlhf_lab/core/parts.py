@@ -20,7 +20,7 @@ from rlhf_lab.core.records import (
 )
 from rlhf_lab.core.replay import ReplayBuffer
 from rlhf_lab.core.rng import Stream
-from rlhf_lab.core.spec import ACTING, Spec, Task
+from rlhf_lab.core.spec import ACTING, LOGGED, Spec, Task
 from rlhf_lab.core.state import Stateful
 
 Actor = Callable[[np.ndarray], np.ndarray]  # a batch of observations to a batch of actions
@@ -48,7 +48,7 @@ class BaseEnv(Part):
     """A task on which a policy can be scored: an `Env`, or a `DatasetEnv`."""
 
     task: ClassVar[Task] = "control"
-    lacks: ClassVar[set[str]] = set()  # of its task's traits, those that it never has
+    lacks: ClassVar[set[str]] = {LOGGED}  # of its task's traits, those that it never has
     # Where that depends on its settings: a function from them to the spec, which builds nothing.
     preview: ClassVar[str | None] = None
     spec: Spec

@@ -101,6 +101,8 @@ def test_each_trains_or_is_refused_at_once_as_the_docs_say(env, tiny, tmp_path):
             continue
         if reward in LOSSES and algo != sorted(algos)[LOSSES.index(reward) % len(algos)]:
             continue
+        if (env, reward, waiting[0]) == ("offline", "confusion", "none"):  # it has no second votes
+            waiting.rotate(-1)
         config = shrunk(taking(config, "noise_model", composed(f"noise_model={waiting[0]}")))
         print(config["choices"])
         check_combination(config, traits)
