@@ -16,6 +16,7 @@ from rlhf_lab.core.nodes import Config
 PAGE = Path(__file__).with_name("config.md")
 # Settings with no default. Only the id makes a difference to the tables.
 REQUIRED = {
+    "env=chat": "env.path=FILE",
     "env=gym": "env.id=Pendulum-v1",
     "env=offline": "env.path=FILE",
     "env=text_preferences": "env.path=FILE",

@@ -23,6 +23,7 @@ from rlhf_lab.config.compose import CHOICES, PLUGINS, Request, explain, plain
 from rlhf_lab.config.keys import CONF
 from rlhf_lab.config.loader import own_loader
 from rlhf_lab.core.errors import LabError
+from rlhf_lab.engine import processes
 from rlhf_lab.engine.launch import launch
 from rlhf_lab.sweeps.sweep import Sweep
 from rlhf_lab.sweeps.worker import jobs_that_fit, run_job, search_seed
@@ -50,6 +51,8 @@ def train() -> None:
     """`python train.py` and `rlhf-lab train`."""
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves errors to us
     _spare_the_collector()
+    if processes.count() > 1:
+        _join_processes()
     sys.argv[:] = list(_with_tuned_plugins(plain(sys.argv)))
     if asked := {"-h", "--help"} & set(sys.argv):  # Hydra's own help takes seconds
         print(_help(sys.argv))
@@ -64,6 +67,19 @@ def train() -> None:
     OmegaConf.register_new_resolver("search_seed", search_seed, replace=True)
     with _short_errors(), own_loader():
         Sweep().oversee(hydra.main(str(CONF), "config", version_base="1.3")(_job))
+    processes.tell(None)
+
+
+def _join_processes() -> None:
+    """Under `accelerate launch`. It returns only in the first process."""
+    with _short_errors():
+        processes.join()
+        if not processes.rank() and {"-m", "--multirun"} & set(sys.argv):
+            raise LabError("A sweep's jobs have one process each. Start it without accelerate.")
+        if processes.rank():
+            from rlhf_lab.engine.chat.tuner import follow
+
+            follow()
 
 
 def _job(cfg: DictConfig) -> float | None:

@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -48,7 +49,7 @@ def quick(*overrides):
     """These overrides, after others that make the run tiny."""
     given = dict(override.split("=", 1) for override in overrides)
     chosen = QUICK | QUICK_PARTS.get(given.get("algo", "awr"), {}) | given
-    if "encoder.name" in given:  # tasks on text bring their own sizes
+    if "encoder.name" in given or given.get("env") == "chat":  # tasks on text bring their own sizes
         chosen = {"wandb.mode": "disabled", "device": "cpu"} | given
     return [f"{key}={value}" for key, value in chosen.items()]
 
@@ -90,6 +91,16 @@ def command(*words, cwd=ROOT, typed="", **variables):
         text=True,
         timeout=600,
     )
+
+
+def only_loopback():
+    """Put before a command. It gets its own process ids too, so that all it starts ends with it."""
+    apart = ["unshare", "--net", "--pid", "--kill-child", "--mount-proc"]
+    apart += ["--map-root-user"] if os.geteuid() else []
+    apart += ["sh", "-c", 'ip link set lo up && "$@"', "sh"]
+    if not shutil.which("unshare") or subprocess.run([*apart, "true"]).returncode:
+        pytest.skip("no network namespace can be made here")
+    return apart
 
 
 def sweep_words(folder, *overrides):

@@ -3,6 +3,7 @@
 defaults:
   - shared/text
   - shared/no_rounds
+  - shared/columns
   - _self_
   - override /noise_model: none
   - override /annotator: file
@@ -17,25 +18,6 @@ env:
   test_path: null  # a file to score on; null: hold out some of the prompts
   test_share: 0.2  # of the prompts
   clean: 0  # how many of the file's first votes have been checked
-  columns:  # null: the usual names and spellings
-    _target_: rlhf_lab.data.mapping.Mapping
-    prompt: null  # a list of columns is joined
-    chosen: null  # the better response
-    rejected: null  # and the worse
-    response_a: null  # or the first response
-    response_b: null  # the second
-    winner: null  # and which is better; a list of columns is one annotator each
-    annotator: null  # who voted
-    a_wins: null  # the label, or labels, for the first response
-    b_wins: null  # for the second
-    tie: null  # for a tie
-    skip: null  # for no answer
-    responses: null  # or a list of responses, or one response a row
-    rating: null  # their ratings, where higher is better; two columns for two responses
-    rank: null  # or their ranks, where lower is better
-    order: null  # or their numbers, from the best to the worst
-    ignore: null  # columns not to read
-    encoding: null  # of the file, such as cp1251; null: detect it
 labels:
   _target_: rlhf_lab.queries.epochs.Epochs
   annotator: {_ref_: annotator}

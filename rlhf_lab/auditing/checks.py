@@ -3,7 +3,6 @@
 import logging
 import math
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -12,8 +11,8 @@ import numpy as np
 
 from rlhf_lab.auditing.poll import NO_SIDE, Grouped
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.data.sources import open_table
-from rlhf_lab.data.tables import Column, Picker, Row, as_object, first_records
+from rlhf_lab.data.checks import UNANSWERED, check_rows, row_number
+from rlhf_lab.data.tables import Row
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +93,7 @@ def read_checks(tables: Iterable[Any], grouped: Grouped) -> Checks:
 
 
 def has_answers(table: Any) -> bool:
-    return any(row.text(1) for row in _rows(table, "winner"))
+    return any(row.text(1) for row in check_rows(table, "winner"))
 
 
 def listed_rows(table: Any, grouped: Grouped) -> list[int]:
@@ -102,34 +101,14 @@ def listed_rows(table: Any, grouped: Grouped) -> list[int]:
     return sorted({int(grouped.rows[item]) for item, _, _ in _lines(table, grouped)})
 
 
-def _rows(source: Any, answer: str) -> Iterator[Row]:
-    pick = Picker(
-        [
-            Column(["row"], "a header"),
-            Column([answer, "winner", "label", "answer"], "a header"),
-            Column(["round"], None),
-            Column(["pick_chance"], None),
-        ]
-    )
-    table = open_table(source, pick.fit)
-    table.name = table.name if isinstance(source, str | os.PathLike) else "checked"
-    pick.check(table, first_records(table))
-    return map(pick, map(as_object, table))
-
-
 def _lines(source: Any, grouped: Grouped) -> Iterator[tuple[int, int | None, _Pick]]:
     count = len(grouped.first_vote)
-    for line in _rows(source, grouped.answer_column):
-        if not re.fullmatch(r"\d+(\.00?)?", text := line.text(0)) or float(text) >= count:
-            raise LabError(
-                f"{line.where}: row must be a row of the audited data, from 0 to {count - 1}, "
-                f"not {text[:20]!r}."
-            )
-        row, answer = int(float(text)), line.text(1)
+    for line in check_rows(source, grouped.answer_column):
+        row, answer = row_number(line, count), line.text(1)
         choice = grouped.choice_in(row, answer)
         if choice is None:  # a spreadsheet's guard against formulas may be in the way
             choice = grouped.choice_in(row, answer.removeprefix("'"))
-        if choice is None and answer.casefold() not in ("", "skip", "?", "-"):
+        if choice is None and answer.casefold() not in UNANSWERED:
             raise LabError(
                 f"{line.where}: {grouped.answer_column} is {answer[:40]!r}. It must be "
                 f"{grouped.answers()}, or else empty."

@@ -61,7 +61,8 @@ def _report_arguments(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("directory", type=Path, metavar="DIR", help="a sweep's folder, or one that holds several")
     add("--x", metavar="KEY", help="plot against this swept key, and compare at equal values of it")
-    add("--metric", choices=["score", "success_rate"], default="score", help="default: score")
+    metrics = "score", "success_rate", "win_rate"
+    add("--metric", choices=metrics, default="score", help="default: score")
     add("--pdf", action="store_true", help="also write each plot as a PDF")
     add("--wandb", action="store_true", help="also log the report as a W&B run")
     _add_project(command)
@@ -159,7 +160,7 @@ def _labels_arguments(command: argparse.ArgumentParser) -> None:
 
 
 def _chat(**arguments: Any) -> str:
-    """talk with a dialogue policy"""
+    """talk with a tuned chat model or a dialogue policy"""
     from rlhf_lab.commands.chat import chat
 
     return chat(**arguments)

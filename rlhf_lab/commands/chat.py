@@ -1,6 +1,7 @@
-"""`rlhf-lab chat`: talks with a dialogue policy, or lets it talk to itself."""
+"""`rlhf-lab chat`: talks with a chat model or a dialogue policy, or lets it talk to itself."""
 
 import sys
+from itertools import cycle
 from pathlib import Path
 
 import torch
@@ -8,25 +9,25 @@ import torch
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.files import check_output_path, write_csv
 from rlhf_lab.core.rng import Stream
+from rlhf_lab.engine.chat.saved import TunedChat
 from rlhf_lab.engine.saved import SavedRun
 from rlhf_lab.policies.beam import Selection, beam_search, select
 from rlhf_lab.policies.dialogue import DialoguePolicy
 from rlhf_lab.text import words
 
 TRIES = 5  # at a sampled reply that is not empty
+GREETING = "Hello."  # from the user, where a chat model has to speak first
 
 
 class Speaker:
-    def __init__(
-        self, run: Path, beams: int | None, rule: Selection, seed: int, device: str
-    ) -> None:
-        saved = SavedRun(run, device)
+    """A dialogue policy."""
+
+    def __init__(self, saved: SavedRun, beams: int | None, rule: Selection, seed: int) -> None:
         if saved.spec.task != "dialogue" or not isinstance(
             policy := saved.policy(), DialoguePolicy
         ):
-            raise LabError(
-                f"Only runs with env=dialogue can chat, not env={saved.config['choices']['env']}."
-            )
+            name = saved.config["choices"]["env"]
+            raise LabError(f"Only runs with env=chat or env=dialogue can chat, not env={name}.")
         self.model, self.beams, self.rule = policy.model, beams, rule
         self.rng = Stream(seed, "chat", saved.device)
 
@@ -37,6 +38,26 @@ class Speaker:
             return next(filter(None, model.texts(sampled)), "")
         found = beam_search(model, model.begin(context, latent[:1]), self.beams)
         return model.texts(select(found, self.rule, self.rng)[None])[0]
+
+    def unknown(self, line: str) -> list[str]:
+        return [word for word in words.split(line) if word not in self.model.numbers]
+
+
+class ChatSpeaker:
+    """A tuned chat model. The last line is the user's, and the speakers take turns."""
+
+    def __init__(self, saved: SavedRun, seed: int) -> None:
+        self.model = TunedChat(saved.folder, saved.config, saved.device)
+        self.rng = Stream(seed, "chat")
+
+    def __call__(self, lines: list[str]) -> str:
+        lines = lines if len(lines) % 2 else [GREETING, *lines]
+        roles = cycle(["user", "assistant"])
+        messages = [{"role": next(roles), "content": line} for line in lines]
+        return self.model.act(messages if len(lines) > 1 else lines[0], self.rng.seed())
+
+    def unknown(self, line: str) -> list[str]:
+        return []
 
 
 @torch.no_grad()
@@ -55,7 +76,11 @@ def chat(
     if lines < 2:
         raise LabError("A conversation needs --lines of at least 2.")
     check_output_path(out)
-    speak = Speaker(run, beams, select or "priority", seed, device)
+    saved = SavedRun(run, device)
+    tuned = saved.spec.task == "chat"
+    if tuned and beams:
+        raise LabError("--beams is for env=dialogue. A chat model samples its replies.")
+    speak = ChatSpeaker(saved, seed) if tuned else Speaker(saved, beams, select or "priority", seed)
     if self_play is None:
         _converse(speak)
         return ""
@@ -71,7 +96,7 @@ def chat(
     return f"{self_play} conversations of {lines} lines: {out}"
 
 
-def _converse(speak: Speaker) -> None:
+def _converse(speak: Speaker | ChatSpeaker) -> None:
     prompt = "you: " if sys.stdin.isatty() else ""
     if prompt:
         print("Type a line. /new starts over, and /quit or Ctrl-D ends.")
@@ -86,7 +111,7 @@ def _converse(speak: Speaker) -> None:
         if line == "/new":
             said = []
         elif line:
-            if unknown := [word for word in words.split(line) if word not in speak.model.numbers]:
+            if unknown := speak.unknown(line):
                 print(
                     f"(not in its vocabulary: {' '.join(dict.fromkeys(unknown))})", file=sys.stderr
                 )

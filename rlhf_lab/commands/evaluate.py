@@ -55,7 +55,7 @@ def rescore(
         for name, baseline in baselines.items():
             score = env.evaluate(evaluation.on_arrays(baseline, saved.device), episodes, first)
             lines.append(f"With {name}: {number(score['eval/score'])}")
-    if (step := saved.state["clock"]["step"]) < settings.steps:
+    if (step := saved.state["clock"]["step"]) < (settings.steps or 0):
         lines.append(f"The run is unfinished: this is step {step:,} of {settings.steps:,}.")
     if record is not None:
         write_demonstrations(record, played)

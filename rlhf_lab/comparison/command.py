@@ -80,7 +80,7 @@ def report(
         directory: A sweep's folder, or one that holds several.
         x: A swept key to plot against, at equal values of which the methods are compared.
             By default there is a plot against each key that is swept over numbers.
-        metric: What is plotted and ranked: score or success_rate.
+        metric: What is plotted and ranked: score, success_rate or win_rate.
         pdf: Also write each plot as a PDF.
     """
     folder = Path(directory).expanduser().resolve()

@@ -26,7 +26,7 @@ from rlhf_lab.core.errors import LabError
 from rlhf_lab.sweeps.status import FINISHED, Run, natural_order
 
 REPEATED = "repeated"
-METRICS = "score", "success_rate"
+METRICS = "score", "success_rate", "win_rate"
 REFERENCES = "env", "constant"  # reward models that use no labels: a ceiling and a floor
 
 
@@ -82,7 +82,7 @@ class Study:
         runs: In any state.
         x: A swept key to plot against. If several methods were run at one of its values, it counts
             with the noise, so that methods are compared at equal values of it.
-        metric: What methods are ranked by: score or success_rate.
+        metric: What methods are ranked by: score, success_rate or win_rate.
     """
 
     def __init__(self, runs: Sequence[Run], x: str | None = None, metric: str = "score") -> None:

@@ -42,6 +42,7 @@ def _check_needs(config: Config, path: str, traits: set[str]) -> None:
     for trait, advice in needs.items():
         if trait not in traits:
             group = path.split(".")[0]
+            advice = getattr(target(config["env"], "env"), "advice", {}).get(group, advice)
             raise LabError(
                 f"{group}={config['choices'].get(group)} needs {trait}, "
                 f"which this environment does not have. {advice}"

@@ -74,7 +74,7 @@ class RunSettings(BaseModel):
     bfloat16: bool = False
     compile: bool = False
     threads: Count | None
-    steps: Count
+    steps: Count | None  # None, for env=chat: as many as its epochs take
     resume: str | None
     checkpoint_seconds: NonNegative | None
     reward_network: str

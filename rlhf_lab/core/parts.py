@@ -51,6 +51,8 @@ class BaseEnv(Part):
     lacks: ClassVar[set[str]] = {LOGGED}  # of its task's traits, those that it never has
     # Where that depends on its settings: a function from them to the spec, which builds nothing.
     preview: ClassVar[str | None] = None
+    # By group: what to use on this task, in place of the advice of an option that does not suit it.
+    advice: ClassVar[dict[str, str]] = {}
     spec: Spec
     score_name: str | None = "return"  # None where nothing can score a policy
     samples: Sequence[dict[str, str | float]] = ()  # what the latest evaluation said, for reading

@@ -4,7 +4,9 @@ import math
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
-Task = Literal["control", "classes", "tags", "preferences", "examples", "dialogue", "completion"]
+Task = Literal[
+    "control", "classes", "tags", "preferences", "examples", "dialogue", "completion", "chat"
+]
 COMPARABLE = "several answers to each text"
 WRITING = "a policy that writes text"
 ACTING = "an environment to act in"
@@ -14,17 +16,21 @@ ON_FILE = "labels that a file can hold"
 NUMERIC = "numeric observations"
 VECTORS = "vector observations"
 BOUNDED = "bounded continuous actions"
+CHAT_MODEL = "a chat model to tune"
+ENSEMBLE = "a reward ensemble"
 MAX_CHOICES = 4096  # discrete actions
 
-_ONLINE = {"episodes", ACTING, REWARDED, COMPARABLE}
+_ONLINE = {"episodes", ACTING, REWARDED, COMPARABLE, ENSEMBLE}
+_LABELLED = {"labelled answers", ON_FILE, ENSEMBLE}
 TRAITS: dict[Task, set[str]] = {  # the most that a task of each kind has
     "control": _ONLINE | {NUMERIC, VECTORS, BOUNDED, ON_FILE, LOGGED},
-    "classes": {"labelled answers", ON_FILE},
-    "tags": {"labelled answers", ON_FILE},
-    "preferences": {"labelled answers", ON_FILE, WRITING},
+    "classes": _LABELLED,
+    "tags": _LABELLED,
+    "preferences": _LABELLED | {WRITING},
     "examples": _ONLINE,
     "dialogue": _ONLINE | {"conversations", WRITING},
     "completion": _ONLINE | {WRITING},
+    "chat": {CHAT_MODEL, ON_FILE, WRITING},
 }
 
 
@@ -58,8 +64,8 @@ class Spec:
 
     @property
     def supervised(self) -> bool:
-        """Whether the labels come with the task, and the reward model is all there is to learn."""
-        return self.labelled or self.task == "preferences"
+        """Whether the labels come with the task, and no environment is stepped."""
+        return self.labelled or self.task in ("preferences", "chat")
 
     @property
     def label_names(self) -> tuple[str, ...]:

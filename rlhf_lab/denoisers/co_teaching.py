@@ -1,10 +1,14 @@
 """Co-teaching (Han et al., NeurIPS 2018; arXiv:1804.06872)."""
 
+from typing import ClassVar
+
 from torch import Tensor
 
 from rlhf_lab.core.errors import LabError
+from rlhf_lab.core.parts import Needs
 from rlhf_lab.core.records import Labels
 from rlhf_lab.core.settings import BelowOne, Count
+from rlhf_lab.core.spec import ENSEMBLE
 from rlhf_lab.denoisers.base import Denoiser, MovingAverage, Verdict, cross_entropy
 from rlhf_lab.denoisers.robust_losses import smallest
 
@@ -23,6 +27,7 @@ class CoTeaching(Denoiser):
         momentum: Of each label's moving loss. With 0 it is the current loss, as in the paper.
     """
 
+    needs: ClassVar[Needs] = {ENSEMBLE: "Use reward_model=adaptive."}
     saved = ("epochs", "losses")
 
     def __init__(

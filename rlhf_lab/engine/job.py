@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
 
 import torch
@@ -25,27 +26,68 @@ from rlhf_lab.engine.selection import Selection
 
 EnvT = TypeVar("EnvT", bound=BaseEnv)
 AlgoT = TypeVar("AlgoT", bound=Algo | OfflineAlgo)
+Proceed = Callable[[Metrics | None], bool]
 
 
-class Job(Stateful, ABC, Generic[EnvT, AlgoT]):
-    """The parts of a run. A job writes no file."""
+class BaseJob(Stateful, ABC, Generic[EnvT]):
+    """What the runner calls."""
 
-    saved: ClassVar[tuple[str, ...]] = (
-        *("clock", "env", "ground_truth"),
-        *("reward_model", "algo", "selection"),
-    )
+    saved: ClassVar[tuple[str, ...]] = ("clock",)
 
     def __init__(self, builder: Builder, settings: RunSettings) -> None:
         keep_freed_memory()
         self.settings, self.device = settings, builder.device
         self.env: EnvT = builder.part("env")
         check_combination(builder.config, self.env.spec.traits)
+        self.annotator: Annotator | None = None
+        self.ground_truth = builder.ground_truth
+        self.clock = Clock(settings.steps or 0)
+
+    @abstractmethod
+    def train(self, proceed: Proceed, checkpoints: Path) -> None:
+        """Calls `proceed` with None, and then with each iteration's metrics, until it says no."""
+
+    @abstractmethod
+    def labels(self) -> Labels | None: ...
+
+    @abstractmethod
+    def evaluate(self, episodes: int | None) -> dict[str, float]: ...
+
+    @abstractmethod
+    def assess_reward(self) -> dict[str, float]: ...
+
+    @abstractmethod
+    def final_evaluation(self) -> dict[str, float]: ...
+
+    def pretrain(self, check: Callable[[], None] = lambda: None) -> Metrics:
+        """Called once, before the first iteration. `check` raises if the run is asked to stop."""
+        return {}
+
+    def save(self, checkpoints: Path) -> None:
+        """Called before each checkpoint, to write what `state_dict` leaves out."""
+
+    def ignores(self, key: str) -> bool:
+        """Whether this setting has no effect on the job."""
+        return False
+
+    def annotator_name(self, number: int) -> str | int:
+        names = self.annotator.names if self.annotator else ()
+        return names[number] if any(names) and number < len(names) else number
+
+
+class Job(BaseJob[EnvT], Generic[EnvT, AlgoT]):
+    """A policy and a reward model, trained by a loop of our own. It writes no file."""
+
+    saved: ClassVar[tuple[str, ...]] = ("env", "ground_truth", "reward_model", "algo", "selection")
+
+    def __init__(self, builder: Builder, settings: RunSettings) -> None:
+        if settings.steps is None:
+            raise LabError("steps=None: Input should be a valid integer.")
+        super().__init__(builder, settings)
         self.reward_model: RewardModel = builder.part("reward_model")
         self.reward_model.pretrained = settings.init.reward is not None
         self.algo: AlgoT = builder.part("algo")
-        self.annotator: Annotator | None = builder.built.get("annotator")
-        self.ground_truth = builder.ground_truth
-        self.clock = Clock(settings.steps)
+        self.annotator = builder.built.get("annotator")
         self.learner = (
             self.reward_model if isinstance(self.reward_model, LearnsFromLabels) else None
         )
@@ -58,8 +100,12 @@ class Job(Stateful, ABC, Generic[EnvT, AlgoT]):
     def iterate(self) -> Metrics:
         """Advance the clock by one iteration of training."""
 
+    def train(self, proceed: Proceed, checkpoints: Path) -> None:
+        metrics = None
+        while proceed(metrics):
+            metrics = self.iterate()
+
     def pretrain(self, check: Callable[[], None] = lambda: None) -> Metrics:
-        """Called once, before the first iteration. `check` raises if the run is asked to stop."""
         policy, init = self.algo.policy, self.settings.init
         metrics: Metrics = {}
         if isinstance(self.env, Pretrains):
@@ -86,10 +132,6 @@ class Job(Stateful, ABC, Generic[EnvT, AlgoT]):
     def final_evaluation(self) -> dict[str, float]:
         with self.selection.chosen():
             return self.evaluate(self.settings.eval.episodes) | self.assess_reward()
-
-    def annotator_name(self, number: int) -> str | int:
-        names = self.annotator.names if self.annotator else ()
-        return names[number] if any(names) and number < len(names) else number
 
     def weights_sha256(self) -> str:
         tensors = (tensor for net in self.networks() for tensor in net.state_dict().values())

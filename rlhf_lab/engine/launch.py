@@ -62,7 +62,7 @@ def launch(request: Request) -> Result:
         elif resume is None:
             config = _repeated_config(config, folder)
         result = folder.read_result()
-        done = result and result.status == "finished" and result.steps >= config["steps"]
+        done = result and result.status == "finished" and result.steps >= (config["steps"] or 0)
         if result and done and not folder.last_checkpoint_is_cut_short():
             log.info("This run has already finished.")
         else:
@@ -99,7 +99,7 @@ def _record_failure(folder: RunFolder, config: Config, error: Exception) -> None
 
 def _start_afresh(folder: RunFolder, config: Config) -> None:
     kept = folder.labels, folder.text_labels, folder.answers, folder.checkpoint, folder.model
-    for path in folder.result, folder.metrics, *kept:
+    for path in folder.result, folder.metrics, folder.adapter, *kept:
         if path.exists():
             raise LabError(
                 f"{folder.path} has a {path.name} but no {folder.config.name} to say whose it is. "
@@ -150,7 +150,7 @@ def _resumed_config(request: Request, folder: RunFolder) -> Config:
                 f"{', '.join(HARDWARE)}, checkpoint_seconds, wandb.*, annotator.host and "
                 "annotator.port can."
             )
-    if not isinstance(config["steps"], int):
+    if not isinstance(config["steps"], int | None):
         raise LabError(f"steps={config['steps']}: Input should be a valid integer.")
     return config | {"resume": None}
 

@@ -1,11 +1,15 @@
 """What a run leaves in its folder for people to read."""
 
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
+
+from torch import Tensor
 
 from rlhf_lab.core.capabilities import Exportable
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.files import atomic_folder, check_output_path, write_csv
+from rlhf_lab.core.records import Labels
 from rlhf_lab.data.answers import AnswerLog
 from rlhf_lab.data.label_export import write_preferences, write_text_labels
 from rlhf_lab.denoisers.label_model import rate_columns, takes_a_side
@@ -85,14 +89,22 @@ def _annotators(loop: Job) -> Table:
     if loop.learner is None:
         return []
     labels, estimate = loop.labels(), loop.learner.noise_estimate()
-    if labels is None or estimate is None or len(estimate[1]) < 2:
+    if labels is None or estimate is None:
+        return []
+    return annotator_table(labels, estimate[1], loop.learner.rate_intervals(), loop.annotator_name)
+
+
+def annotator_table(
+    labels: Labels, rates: Tensor | None, ends: Tensor | None, name: Callable[[int], str | int]
+) -> Table:
+    """Empty, unless several annotators have an error rate of their own."""
+    if rates is None or len(rates) < 2:
         return []
     counts = labels.annotator[labels.mask.any(-1)].bincount().tolist()
     sided = labels.annotator.bincount(takes_a_side(labels).sum(-1)).tolist()
-    ends = loop.learner.rate_intervals()
     return [
-        {"annotator": loop.annotator_name(at), "labels": count}
+        {"annotator": name(at), "labels": count}
         | rate_columns(sided[at], rate, *([] if ends is None else ends[at].tolist()))
-        for at, (count, rate) in enumerate(zip(counts, estimate[1].tolist(), strict=False))
+        for at, (count, rate) in enumerate(zip(counts, rates.tolist(), strict=False))
         if count
     ]

@@ -3,23 +3,28 @@
 import logging
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from rlhf_lab.algos.chat import ChatAlgo
 from rlhf_lab.compat.config import current_key
 from rlhf_lab.config.build import Builder
 from rlhf_lab.config.compose import Request
 from rlhf_lab.config.keys import as_override
-from rlhf_lab.config.validate import check_settings
+from rlhf_lab.config.validate import RunSettings, check_settings
 from rlhf_lab.core.capabilities import Filmable
 from rlhf_lab.core.errors import LabError, first_line
 from rlhf_lab.core.nodes import Config, target
 from rlhf_lab.core.parts import OfflineAlgo
+from rlhf_lab.core.records import Metrics
 from rlhf_lab.core.spec import read_spec
 from rlhf_lab.core.state import Stateful
+from rlhf_lab.engine import processes
+from rlhf_lab.engine.chat.job import ChatJob
+from rlhf_lab.engine.chat.outputs import export_chat
 from rlhf_lab.engine.checkpoint import Checkpoints
 from rlhf_lab.engine.diagnostics import diagnose
 from rlhf_lab.engine.folder import Result, RunFolder
@@ -41,8 +46,13 @@ REMINDER_SECONDS = 300
 LABEL_SETTINGS = ("labels", "sampler", "annotator", "noise_model")
 
 
-def job_class(config: Config) -> type[Job]:
-    return OfflineFit if issubclass(target(config["algo"], "algo"), OfflineAlgo) else OnlineLoop
+def job_class(config: Config) -> Callable[[Builder, RunSettings], Any]:
+    algo = target(config["algo"], "algo")
+    if issubclass(algo, ChatAlgo):
+        return ChatJob
+    if processes.count() > 1:
+        raise LabError("Only env=chat runs in several processes. Start this run by itself.")
+    return OfflineFit if issubclass(algo, OfflineAlgo) else OnlineLoop
 
 
 class Runner(Stateful):
@@ -60,7 +70,7 @@ class Runner(Stateful):
         self.wandb_mode = choose_mode(self.settings.wandb.mode)
         builder = Builder(config, pick_device(self.settings.device, request.slot))
         with computing(self.settings):
-            self.loop = job_class(config)(builder, self.settings)
+            self.loop: Job | ChatJob = job_class(config)(builder, self.settings)
         self.uses_labels = "labels" in builder.built
         for warning in request.warnings:
             log.warning(warning)
@@ -78,11 +88,8 @@ class Runner(Stateful):
             if read_spec(state["spec"]) != self.loop.env.spec:
                 raise LabError("The environment or its data have changed since this run.")
             self.load_state_dict(state)
-            if self.loop.clock.previous >= self.settings.steps:
-                taken = self.loop.clock.step
-                raise LabError(
-                    f"steps={self.settings.steps}, but the run has already taken {taken}."
-                )
+            if (clock := self.loop.clock).previous >= clock.total:
+                raise LabError(f"steps={clock.total}, but the run has already taken {clock.step}.")
             log.info(f"Resuming from step {self.loop.clock.step:,}.")
 
     def run(self, stop: StopRequests) -> Result:
@@ -132,37 +139,47 @@ class Runner(Stateful):
         applies = {"tf32": self.loop.device.type == "cuda", "bfloat16": text, "compile": not text}
         for key in keys:
             path = current_key(key).split(".")
-            if (path[0], path[-1]) in idle or not applies.get(key, True):
+            if (path[0], path[-1]) in idle or not applies.get(key, True) or self.loop.ignores(key):
                 log.warning(f"{key} has no effect with this environment and these settings.")
 
     def _train(self, stop: StopRequests) -> None:
-        loop, clock, settings = self.loop, self.loop.clock, self.settings.eval
+        loop, clock = self.loop, self.loop.clock
         if self.scored_at < 0:
             self.metrics.pending |= loop.pretrain(stop.raise_if_asked)
-        with ProgressReport(clock, self.quiet) as progress:
-            if self.scored_at < 0:
-                self.metrics.pending |= loop.evaluate(settings.episodes)
+
+        def proceed(metrics: Metrics | None) -> bool:
+            if metrics is not None:
+                self._record(metrics, progress)
+            elif self.scored_at < 0:
+                self.metrics.pending |= loop.evaluate(self.settings.eval.episodes)
                 row = self._write_metrics()
                 self.initial_score, self.scored_at = row.get("eval/score"), 0
                 progress.update(row)
-            while not clock.done and self._may_go_on(stop):
-                metrics = loop.iterate()
-                fitted = "labels/count" in metrics
-                evaluating = clock.done or clock.passed(settings.times)
-                if clock.done:
-                    metrics |= loop.final_evaluation()
-                    self.scored_at = clock.step
-                elif evaluating or fitted:
-                    metrics |= loop.evaluate(settings.interim_episodes) if evaluating else {}
-                    metrics |= loop.assess_reward()
-                self.metrics.pending |= metrics
-                if evaluating or fitted or clock.passed(METRIC_LINES):
-                    progress.update(self._write_metrics())
-                if time.monotonic() >= self.next_save and not clock.done:
-                    self._save()
-        self._save()
+            if not (going := not clock.done and self._may_go_on(stop)):
+                self._save()
+            return going
+
+        with ProgressReport(clock, self.quiet) as progress:
+            loop.train(proceed, self.folder.checkpoint)
         if not clock.done:
             stop.raise_if_asked()
+
+    def _record(self, metrics: Metrics, progress: ProgressReport) -> None:
+        """After an iteration: evaluates, logs and saves, as each is due."""
+        loop, clock, settings = self.loop, self.loop.clock, self.settings.eval
+        fitted = "labels/count" in metrics
+        evaluating = clock.done or clock.passed(settings.times)
+        if clock.done:
+            metrics |= loop.final_evaluation()
+            self.scored_at = clock.step
+        elif evaluating or fitted:
+            metrics |= loop.evaluate(settings.interim_episodes) if evaluating else {}
+            metrics |= loop.assess_reward()
+        self.metrics.pending |= metrics
+        if evaluating or fitted or clock.passed(METRIC_LINES):
+            progress.update(self._write_metrics())
+        if time.monotonic() >= self.next_save and not clock.done:
+            self._save()
 
     @contextmanager
     def _annotator_open(self) -> Iterator[None]:
@@ -197,6 +214,7 @@ class Runner(Stateful):
         began = time.monotonic()
         self.seconds = began - self.started
         self.metrics.sync()
+        self.loop.save(self.folder.checkpoint)
         self.checkpoints.save(self.loop.clock.step, self.state_dict())
         self._report("running")
         now, pause = time.monotonic(), self.settings.checkpoint_seconds
@@ -208,9 +226,13 @@ class Runner(Stateful):
         loop, rows = self.loop, read_metrics(self.folder.metrics)
         recorded = rows and rows[-1]["step"] == self.scored_at == loop.clock.step
         final = rows[-1] if recorded and not evaluate_again else loop.final_evaluation()
-        self.tables = {"samples": loop.env.samples, "suspects": suspects(loop)}
-        export_results(loop, self.folder, rows, self.tables["suspects"], self._title())
-        return {
+        if isinstance(loop, ChatJob):
+            self.tables, own = export_chat(loop, self.folder, rows, final, self._title())
+        else:
+            self.tables = {"samples": loop.env.samples, "suspects": suspects(loop)}
+            export_results(loop, self.folder, rows, self.tables["suspects"], self._title())
+            own = {"weights_sha256": loop.weights_sha256(), "warnings": diagnose(loop, rows, final)}
+        return own | {
             "score": final.get("eval/score"),
             "success_rate": final.get("eval/success_rate"),
             "noise_rate_true": final.get("labels/noise_rate_true"),
@@ -218,8 +240,6 @@ class Runner(Stateful):
             "noise_auroc": final.get("labels/noise_auroc"),
             "reward_correlation": final.get("reward/correlation"),
             "reward_rank_correlation": final.get("reward/rank_correlation"),
-            "weights_sha256": loop.weights_sha256(),
-            "warnings": diagnose(loop, rows, final),
         }
 
     def _title(self) -> str:
@@ -230,7 +250,8 @@ class Runner(Stateful):
 
     def _show(self) -> None:
         wandb, env = self.settings.wandb, self.loop.env
-        if self.tracker.active and wandb.video and env.score_name and isinstance(env, Filmable):
+        filmed = wandb.video and env.score_name and isinstance(env, Filmable)
+        if self.tracker.active and filmed and isinstance(self.loop, Job):
             film_policy(self.loop, self.folder.video, max(2.0, self.result.seconds / 20))
         self.tracker.show(self.folder, self.tables)
         if wandb.artifact:
@@ -244,7 +265,8 @@ class Runner(Stateful):
             self.result = Result(self.folder.path, self.result | values | {"status": status})
             self.folder.write_result(self.result)
             self._report(status, **values)
-            export_labels(self.loop, self.folder)
+            if isinstance(self.loop, Job):  # a chat run's labels are in its file
+                export_labels(self.loop, self.folder)
 
     def _report(self, status: str, **values: Any) -> None:
         choices, labels = self.settings.choices, self.loop.labels()

@@ -16,6 +16,7 @@ from rlhf_lab.core.nodes import Config, is_part, target
 from rlhf_lab.core.parts import BaseEnv, Policy, RewardNet
 from rlhf_lab.core.spec import Spec, read_spec
 from rlhf_lab.data.spaces import Codec
+from rlhf_lab.engine.chat.saved import TunedChat, TunedReward
 from rlhf_lab.engine.checkpoint import DAMAGE, Checkpoints
 from rlhf_lab.engine.folder import RunFolder, check_format
 from rlhf_lab.engine.hardware import pick_device
@@ -30,7 +31,7 @@ class SavedRun:
     """A run as of its latest checkpoint."""
 
     def __init__(self, run: RunPath, device: str = "cpu") -> None:
-        folder = RunFolder(run)
+        self.folder = folder = RunFolder(run)
         self.config = folder.read_config()
         state = Checkpoints(folder.checkpoint).load(tables=False)
         if state is None:
@@ -43,6 +44,7 @@ class SavedRun:
 
     def env(self) -> BaseEnv:
         """Built afresh, but with any networks that it had, such as a simulated user."""
+        self._refuse_chat()
         env: BaseEnv = self.builder.part("env")
         if env.spec.text and env.spec != self.spec:
             raise LabError("The environment or its data have changed since this run.")
@@ -60,7 +62,15 @@ class SavedRun:
     def reward(self) -> RewardNet:
         return self._network("reward_model", "net", RewardNet)  # type: ignore[type-abstract]
 
+    def _refuse_chat(self) -> None:
+        if self.spec.task == "chat":
+            raise LabError(
+                f"{self.folder.path} is a run of env=chat, whose scores are in its result.json. "
+                f"To train further or to judge with its model, name {self.folder.model}."
+            )
+
     def _network(self, group: str, name: str, kind: type[Network]) -> Network:
+        self._refuse_chat()
         node, path = self.config[group].get(name), f"{group}.{name}"
         if not (is_part(node) and issubclass(target(node, path), kind)):
             choice = self.config["choices"][group]
@@ -161,7 +171,7 @@ class TrainedTextReward:
         return self.network.score_texts(obs, texts).cpu().numpy()
 
 
-def load_policy(run: RunPath, device: str = "cpu") -> TrainedPolicy:
+def load_policy(run: RunPath, device: str = "cpu") -> TrainedPolicy | TunedChat:
     """The policy in a run's folder. It needs neither Hydra nor the environment.
 
     Example:
@@ -169,10 +179,15 @@ def load_policy(run: RunPath, device: str = "cpu") -> TrainedPolicy:
         action = rlhf_lab.load_policy("outputs/DATE/TIME").act(obs)
         ```
     """
-    return TrainedPolicy(SavedRun(run, device))
+    saved = SavedRun(run, device)
+    if saved.spec.task == "chat":
+        return TunedChat(saved.folder, saved.config, saved.device)
+    return TrainedPolicy(saved)
 
 
-def load_reward(run: RunPath, device: str = "cpu") -> TrainedReward | TrainedTextReward:
+def load_reward(
+    run: RunPath, device: str = "cpu"
+) -> TrainedReward | TrainedTextReward | TunedReward:
     """The reward in a run's folder, or in one that `fit_reward(...).save` has written.
 
     Example:
@@ -180,7 +195,10 @@ def load_reward(run: RunPath, device: str = "cpu") -> TrainedReward | TrainedTex
         rewards = rlhf_lab.load_reward("outputs/DATE/TIME")(obs, actions)
         ```
     """
-    return callable_reward(saved_reward(run, device))
+    source = saved_reward(run, device)
+    if isinstance(source, SavedRun) and source.spec.task == "chat":
+        return TunedReward(source.folder, source.config, source.device)
+    return callable_reward(source)
 
 
 def saved_reward(run: RunPath, device: str = "cpu") -> RewardSource:

@@ -66,30 +66,15 @@ class PreferenceEnv(DatasetEnv):
         self.file = self.test_file = read(path, columns)
         self.annotators = self.file.votes.names
         usable, long, dropped = self._usable(encoder)
-        if test_path is None:
-            held = _held_out(self.file, test_share)[self.file.votes.row[usable]]
-            self.test = usable[held]
-        else:
+        if test_path is not None:
             self.idle_settings = ("test_share",)
             self.test_file = read(test_path, columns)
-            self.test = self.test_file.votes.answered()
-            tested = {_pair(self.test_file, row) for row in range(len(self.test_file.sides))}
-            held = np.array(
-                [_pair(self.file, row) in tested for row in self.file.votes.row[usable]], bool
-            )
-        self.train = usable[~held]
-        self.test = self.test[self.test_file.votes.label[self.test] != 0.5]
-        counts = {"to train on": len(self.train), "held out": int(held.sum())}
-        counts |= {f"dropped {reason}": count for reason, count in dropped.items()}
-        account = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-        log.info(f"{Path(path).name} has {len(self.file.votes.row):,} votes: {account}.")
+        self.train, self.test = split(self.file, self.test_file, usable, dropped, test_share, path)
         if long[usable].any():
             log.warning(
                 f"{long[usable].sum():,} of the {len(usable):,} votes that are kept are cut to "
                 f"encoder.max_tokens={self.max_tokens}. Oldest turns go first."
             )
-        if not (len(self.train) and len(self.test)):
-            raise LabError(f"{path} has too few usable votes to train on some and test on others.")
 
         first = self.file.row(self.file.votes.row[self.train[0]])
         shape = pack([side_by_side([cut(text, self.max_tokens) for text in first])]).shape[1:]
@@ -141,6 +126,36 @@ class PreferenceEnv(DatasetEnv):
             side_by_side([cut_prompt(prompt, size), cut(a, size), cut(b, size)])
             for prompt, a, b in map(file.contents, file.votes.row[votes])
         ]
+
+
+def split(
+    file: TextPreferences,
+    test_file: TextPreferences,
+    usable: np.ndarray,
+    dropped: dict[str, int],
+    share: float,
+    path: str,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The `usable` votes to train on, and those of `test_file` to score on. It logs the counts.
+
+    Where the two files are one, that `share` of its prompts is held out.
+    """
+    rows = file.votes.row[usable]
+    if test_file is file:
+        held = _held_out(file, share)[rows]
+        test = usable[held]
+    else:
+        tested = {_pair(test_file, row) for row in range(len(test_file.sides))}
+        held = np.array([_pair(file, row) in tested for row in rows], bool)
+        test = test_file.votes.answered()
+    train, test = usable[~held], test[test_file.votes.label[test] != 0.5]
+    counts = {"to train on": len(train), "held out": int(held.sum())}
+    counts |= {f"dropped {reason}": count for reason, count in dropped.items()}
+    account = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+    log.info(f"{Path(path).name} has {len(file.votes.row):,} votes: {account}.")
+    if not (len(train) and len(test)):
+        raise LabError(f"{path} has too few usable votes to train on some and test on others.")
+    return train, test
 
 
 def _held_out(file: TextPreferences, share: float) -> np.ndarray:

@@ -37,7 +37,10 @@ class LengthBias(Noise):
 
     def __call__(self, labels: Labels, truth: Truth) -> Labels:
         items = labels.items
-        lengths = labels.target.new_tensor([len(text) for text in self.codec.texts(items.action)])
+        if self.codec.spec.task == "chat":  # its texts stay in the file, and an action is a length
+            lengths = items.action.float()
+        else:
+            lengths = labels.target.new_tensor([*map(len, self.codec.texts(items.action))])
         longer = prefer_higher((lengths.view_as(items.mask) * items.mask).sum(-1))
         swayed = self.happens(self.rate, labels)[:, None, None] & (longer != 0.5)
         return replace(labels, target=torch.where(swayed, longer, labels.target))

@@ -43,6 +43,24 @@ def plot_curves(
     write_bytes(path, png(figure))
 
 
+def plot_tuning(path: Path, title: str, rows: Rows) -> None:
+    """The same for `env=chat`."""
+    figure, (score, loss, noise) = new_figure(3)
+    figure.suptitle(title, parse_math=False)
+    score.plot(*_series(rows, "eval/score"), "o-", color=BLUE, markersize=4)
+    loss.plot(*_series(rows, "algo/loss"), color=BLUE, linewidth=1)
+    for name, colour in ("estimated", BLUE), ("true", ORANGE):
+        if (rates := _series(rows, f"labels/noise_rate_{name}"))[0]:
+            noise.plot(*rates, "o-", color=colour, markersize=4, label=name)
+            noise.legend(frameon=False)
+    names = "Held-out accuracy", "Training loss", "Share of wrong labels"
+    for axes, name in zip(figure.axes, names, strict=True):
+        axes.set(title=name, xlabel="updates", xlim=score.get_xlim())
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    noise.set_ylim(0, max(0.55, noise.get_ylim()[1]))
+    write_bytes(path, png(figure))
+
+
 def _series(rows: Rows, name: str) -> tuple[list[float], list[float]]:
     present = [row for row in rows if row.get(name) is not None]
     return [row["step"] for row in present], [row[name] for row in present]

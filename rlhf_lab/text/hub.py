@@ -180,21 +180,29 @@ def similar_lengths(lengths: Sequence[int], tokens: int = 2048) -> list[list[int
 
 
 @contextmanager
-def _loading(name: str) -> Iterator[Any]:
+def quiet() -> Iterator[Any]:
+    """Mutes transformers, which lists every weight that we have no use for. Yields the module."""
     import transformers
 
     chatter = transformers.logging
     level = chatter.get_verbosity()
-    chatter.set_verbosity_error()  # it lists every weight that we have no use for
+    chatter.set_verbosity_error()
     if not sys.stderr.isatty():
         chatter.disable_progress_bar()
-    log.debug(f"Loading {name}.")
     try:
         yield transformers
+    finally:
+        chatter.set_verbosity(level)
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[Any]:
+    log.debug(f"Loading {name}.")
+    try:
+        with quiet() as transformers:
+            yield transformers
     except (OSError, ValueError, RuntimeError, TypeError, KeyError) as error:
         raise LabError(
             f"The model {name} cannot be loaded: {first_line(error)} Check its name and the "
             "network, or name a folder that holds it."
         ) from error
-    finally:
-        chatter.set_verbosity(level)

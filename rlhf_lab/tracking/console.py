@@ -126,5 +126,15 @@ def summary(result: Result) -> str:
             f"  Reward  correlation {result.reward_correlation:.3f} with the true reward"
             + ("" if ranks is None else f", {ranks:.3f} by rank")
         )
+    if result.get("kl") is not None:
+        lines.append(
+            f"  Replies {result.length:.0f} tokens long ({result.base_length:.0f} before), "
+            f"KL {result.kl:.2f} from the base model"
+        )
+    if result.get("win_rate") is not None:
+        lines.append(
+            f"  Judge   {result.win_rate:.0%} wins against the base model; it agrees with "
+            f"{result.judge_accuracy:.0%} of held-out votes"
+        )
     warnings = (f"Warning: {warning}" for warning in result.warnings)
     return "\n".join([*lines, f"  Files   {result.folder}", *warnings])

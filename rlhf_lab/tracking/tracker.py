@@ -159,7 +159,8 @@ class Tracker:
 
             artifact = wandb.Artifact(f"model-{self.run.id}", "model", metadata=dict(result))
             state = max(folder.checkpoint.glob("state-*.pt"))
-            for path in filter(Path.is_file, [folder.config, state, *folder.model.rglob("*")]):
+            exported = *folder.model.rglob("*"), *folder.adapter.rglob("*")
+            for path in filter(Path.is_file, [folder.config, state, *exported]):
                 artifact.add_file(str(path), path.relative_to(folder.path).as_posix())
             self.run.log_artifact(artifact)
 

@@ -23,6 +23,9 @@ def stand_ins(env, tiny):
         own = [f"env.path={path}", "env.test_path=null", f"env.answerer.name={tiny / 'seq2seq'}"]
         own += ["env.candidates=6", "env.answerer.max_new_tokens=1"]
         return [f"encoder.name={tiny / 'encoder'}", *own]
+    if env == "chat":
+        own = [f"env.path={tiny / 'preferences.jsonl'}", f"env.model={tiny / 'causal'}"]
+        return [*own, "env.judge=null", "env.test_path=null", "env.samples=2", "env.max_tokens=32"]
     if env == "offline":
         log = write_arrays(tiny / "log.npz", aim_log(100) | {"rewards": np.arange(100) % 7.0})
         pairs = write_arrays(tiny / "pairs.npz", aim_pairs(20)[0])

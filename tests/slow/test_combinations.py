@@ -44,6 +44,8 @@ def taking(config, group, other):
 
 
 def noises(config):
+    if config["choices"]["env"] == "chat":
+        return *ON_FILES, "length_bias"
     if config["choices"]["annotator"] == "file":
         return ON_FILES
     writes = config["choices"]["env"] in ("dialogue", "completion")
@@ -57,7 +59,21 @@ def weights(loop):
     return {name: parameters_to_vector(own).detach() for name, own in found.items() if own}
 
 
+def tune(config, folder):
+    config["env"]["checked"] = str(folder / "checks.csv")  # for reward_model=confusion
+    (folder / "checks.csv").write_text("row,winner\n" + "".join(f"{n},a\n" for n in range(9)))
+    job, history = job_class(config)(Builder(config, CPU), check(config)), []
+    before = parameters_to_vector(job.trainer.model.parameters()).detach()
+    job.train(lambda metrics: history.append(metrics) or not job.clock.done, folder)
+    assert np.isfinite([row["algo/loss"] for row in history[1:]]).all() and len(history) == 3
+    assert not torch.equal(before, parameters_to_vector(job.trainer.model.parameters()))
+    assert 0 <= job.final_evaluation()["labels/noise_rate_estimated"] <= 1
+    return True
+
+
 def train(config, folder):
+    if config["choices"]["env"] == "chat":
+        return tune(config, folder)
     if "demonstrations" in config["reward_model"]:
         config["reward_model"]["demonstrations"] = str(folder / "shown.npz")
     if config["choices"]["reward_model"] == "confusion" and config["choices"]["env"] == "offline":

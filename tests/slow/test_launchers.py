@@ -1,7 +1,6 @@
 """Real sweeps through Hydra's plugins."""
 
 import os
-import shutil
 import signal
 import subprocess
 import tempfile
@@ -13,7 +12,17 @@ import yaml
 import rlhf_lab
 from rlhf_lab.sweeps.worker import jobs_that_fit
 from tests.engine.test_resume import assert_same_run
-from tests.helpers import PROGRAM, ROOT, command, read_result, sweep_words, toy, train, wait_for
+from tests.helpers import (
+    PROGRAM,
+    ROOT,
+    command,
+    only_loopback,
+    read_result,
+    sweep_words,
+    toy,
+    train,
+    wait_for,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -110,12 +119,6 @@ def test_each_search_adds_new_trials_to_a_stored_study(tmp_path):
 
 
 def test_ray_in_a_network_namespace_with_only_loopback(tmp_path):
-    # A namespace of process ids too, so that Ray's servers end with the sweep.
-    apart = ["unshare", "--net", "--pid", "--kill-child", "--mount-proc"]
-    apart += ["--map-root-user"] if os.geteuid() else []
-    apart += ["sh", "-c", 'ip link set lo up && "$@"', "sh"]
-    if not shutil.which("unshare") or subprocess.run([*apart, "true"]).returncode:
-        pytest.skip("no network namespace can be made here")
     words = sweep_words(tmp_path / "sweep", WITH_A_FAILURE, "hydra/launcher=ray")
     with tempfile.TemporaryDirectory() as short:  # a socket's path has at most 107 bytes
         variables = os.environ | {
@@ -124,7 +127,7 @@ def test_ray_in_a_network_namespace_with_only_loopback(tmp_path):
             "RAY_USAGE_STATS_ENABLED": "0",
         }
         done = subprocess.run(
-            [*apart, PROGRAM, *words],
+            [*only_loopback(), PROGRAM, *words],
             cwd=ROOT,
             env=variables,
             capture_output=True,

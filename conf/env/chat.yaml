@@ -1,0 +1,31 @@
+# @package _global_
+# Tunes a chat model, or a large reward model, on a file of preferences. A step is one update.
+defaults:
+  - shared/no_rounds
+  - shared/columns
+  - _self_
+  - override /noise_model: none
+  - override /annotator: file
+  - override /algo: dpo
+  - override /reward_model: adaptive
+
+steps: null  # as many as algo.epochs take
+threads: null
+env:
+  _target_: rlhf_lab.envs.chat.Chat
+  model: HuggingFaceTB/SmolLM2-135M-Instruct  # any causal Hugging Face model, or a folder
+  path: ???  # JSON Lines, JSON, CSV, TSV, Parquet or Excel; a folder or glob of them; a Hub name
+  test_path: null  # a file to score on; null: hold out some of the prompts
+  test_share: 0.1  # of the prompts
+  checked: null  # an audit's to_check.csv, filled in, or any table of row and winner
+  max_tokens: 1024  # of a prompt and its response together
+  samples: 32  # held-out prompts that the tuned and the base model answer in the end
+  max_new_tokens: 128  # of each of those replies
+  temperature: 0.7  # at which they are sampled
+  judge: google/flan-t5-base  # compares them: a reward model or a language model; null: none
+  judge_url: null  # the OpenAI-compatible endpoint that serves the judge; null: run it here
+labels:
+  _target_: rlhf_lab.queries.epochs.Epochs
+  annotator: {_ref_: annotator}
+  budget: null  # the most votes to train on; null: all
+eval: {episodes: null, times: 4, interim_episodes: 200}  # an episode is a held-out vote

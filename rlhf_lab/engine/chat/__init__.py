@@ -1,0 +1,1 @@
+"""`env=chat`: runs whose training loop is a TRL trainer's."""

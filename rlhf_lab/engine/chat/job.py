@@ -1,0 +1,152 @@
+"""The job for `env=chat`: a TRL trainer takes the steps, and reports each to the runner."""
+
+import logging
+import shutil
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import torch
+
+from rlhf_lab.algos.chat import DPO, ChatAlgo
+from rlhf_lab.config.build import Builder
+from rlhf_lab.config.validate import RunSettings
+from rlhf_lab.core.clock import Clock
+from rlhf_lab.core.errors import LabError
+from rlhf_lab.core.records import Labels, Metrics
+from rlhf_lab.core.rng import CPU
+from rlhf_lab.engine import evaluation, processes
+from rlhf_lab.engine.job import BaseJob, Proceed
+from rlhf_lab.envs.chat import Chat
+from rlhf_lab.text import hub
+from rlhf_lab.text.chat import Content, as_text
+from rlhf_lab.text.judge import judge
+
+log = logging.getLogger(__name__)
+
+SAMPLING = "samples", "max_new_tokens", "temperature", "judge", "judge_url"
+
+
+class ChatJob(BaseJob[Chat]):
+    """Only the first process has one. The weights are in the trainer's own checkpoints."""
+
+    def __init__(self, builder: Builder, settings: RunSettings) -> None:
+        device, builder.device = builder.device, CPU  # the labels and the denoiser stay there
+        super().__init__(builder, settings)
+        self.device = device
+        self.algo: ChatAlgo = builder.part("algo")
+        self.annotator = builder.part("annotator")
+        self.writes = isinstance(self.algo, DPO) and self.env.replies > 0
+        if not isinstance(self.algo, DPO):
+            self.env.idle_settings += SAMPLING
+        from rlhf_lab.engine.chat.tuner import Tuner  # and so TRL, which other runs do without
+
+        processes.tell((builder.config, settings, device))
+        self.tuner = Tuner(builder, settings, device)
+        self.trainer, self.clock = self.tuner.trainer, Clock(self.tuner.trainer.args.max_steps)
+        self.saved_step = 0
+        if self.writes and self.env.judge and self.env.judge_url is None:
+            try:
+                hub.load_config(self.env.judge)
+            except LabError as error:
+                log.warning(f"There will be no win rate, for want of env.judge. {error}")
+                self.env.judge = None
+
+    def ignores(self, key: str) -> bool:
+        parts = "reward_model.net.", "reward_model.trainer.", "reward_model.warm_start", "init."
+        others = "reward_network", "compile", "eval.greedy", "eval.labels", "wandb.video"
+        unused = (*parts, *others, *["algo.epochs"] * bool(self.settings.steps))
+        return key.startswith(unused) and not key.endswith("label_smoothing")
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.saved_step = self.clock.step
+
+    def train(self, proceed: Proceed, checkpoints: Path) -> None:
+        def report(metrics: Metrics | None) -> bool:
+            if metrics is not None:
+                self.clock.advance(1)
+            processes.tell(going := proceed(metrics))
+            return going
+
+        processes.tell(("train", checkpoints, self.clock.step))
+        self.tuner.train(checkpoints, self.clock.step, report)
+
+    def save(self, checkpoints: Path) -> None:
+        """The checkpoint before this one stays, until the run's state no longer needs it."""
+        if self.clock.step != self.saved_step:
+            for folder in checkpoints.glob("checkpoint-*"):
+                if folder.name != f"checkpoint-{self.saved_step}":
+                    shutil.rmtree(folder)
+            self.together("save")
+            self.saved_step = self.clock.step
+
+    def together(self, method: str, *arguments: Any) -> Any:
+        """Calls a method of the tuner, in every process."""
+        processes.tell((method, *arguments))
+        return getattr(self.tuner, method)(*arguments)
+
+    def labels(self) -> Labels:
+        return self.tuner.labels
+
+    def evaluate(self, episodes: int | None) -> dict[str, float]:
+        seed = evaluation.episode_seed(self.settings.seed)
+        return self.env.evaluate(lambda sides: self.together("scores", sides), episodes, seed)
+
+    def assess_reward(self) -> dict[str, float]:
+        """From the margins that training has seen: no pass over the votes is made for it."""
+        p_wrong, labels = torch.from_numpy(self.trainer.p_wrong), self.labels()
+        counted = evaluation.judgeable(labels)[:, 0]
+        judged, quality = counted & ~p_wrong.isnan(), {}
+        if judged.any():
+            rate, doubted = self.trainer.noise_rate, (p_wrong[judged] > 0.5).double().mean()
+            quality["labels/noise_rate_estimated"] = float(doubted if rate is None else rate)
+        if (wrong := self.ground_truth.wrong()) is not None and judged.any():
+            quality["labels/noise_rate_true"] = float(wrong[counted].double().mean())
+            if (wrong := wrong[judged, 0]).any() and not wrong.all():
+                quality["labels/noise_auroc"] = evaluation.auroc(p_wrong[judged], wrong)
+        return quality
+
+    def final_evaluation(self) -> dict[str, float]:
+        self.together("settle")
+        scores = self.evaluate(self.settings.eval.episodes) | self.assess_reward()
+        return scores | (self._compare_replies() if self.writes else {})
+
+    def _compare_replies(self) -> dict[str, float]:
+        """Sets `env.samples`."""
+        seed = evaluation.episode_seed(self.settings.seed)
+        prompts = self.env.test_prompts(seed)
+        log.info(f"Sampling {len(prompts):,} replies from the tuned and from the base model.")
+        replies = self.together("replies", prompts, seed)
+        base, tuned = (
+            self.algo.tokenizer.decode(tokens, skip_special_tokens=True)
+            for tokens in ([one.base for one in replies], [one.tuned for one in replies])
+        )
+        self.env.samples = samples = [
+            {"prompt": as_text(prompt), "base": a, "tuned": b, "kl": round(one.kl, 3)}
+            for prompt, a, b, one in zip(prompts, base, tuned, replies, strict=True)
+        ]
+        scores = {
+            "eval/kl": fmean(one.kl for one in replies),
+            "eval/length": fmean(len(one.tuned) for one in replies),
+            "eval/base_length": fmean(len(one.base) for one in replies),
+        }
+        votes = self.env.test_votes(len(prompts), seed)
+        known = map(self.env.test_file.contents, self.env.test_file.votes.row[votes])
+        if (odds := self._judged([*zip(prompts, base, tuned, strict=True), *known])) is None:
+            return scores
+        wins = (np.sign(odds[: len(prompts)]) * np.not_equal(base, tuned) + 1) / 2
+        for sample, win in zip(samples, wins.tolist(), strict=True):
+            sample["winner"] = {0.0: "base", 0.5: "tie", 1.0: "tuned"}[win]
+        agreement = self.env.agreement(votes, odds[len(prompts) :])
+        return scores | {"eval/win_rate": float(wins.mean()), "eval/judge_accuracy": agreement}
+
+    def _judged(self, triples: list[tuple[Content, Content, Content]]) -> np.ndarray | None:
+        if self.env.judge is None:
+            return None
+        try:
+            return judge(self.env.judge, triples, self.env.judge_url, self.device)
+        except LabError as error:  # the run is whole without it
+            log.warning(f"There is no win rate. {error}")
+            return None

@@ -1,0 +1,262 @@
+"""What every process of a chat run does: train, score, sample and save, all in step."""
+
+import logging
+import signal
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+import torch
+from accelerate.utils import gather_object
+from datasets import Dataset
+from safetensors import SafetensorError
+
+from rlhf_lab.algos.chat import DPO, ChatAlgo
+from rlhf_lab.config.build import Builder
+from rlhf_lab.config.validate import RunSettings
+from rlhf_lab.core.errors import LabError, first_line
+from rlhf_lab.core.records import Labels
+from rlhf_lab.core.rng import CPU, Stream
+from rlhf_lab.data.text_preferences import TextPreferences
+from rlhf_lab.denoisers.base import Denoiser
+from rlhf_lab.denoisers.robust_losses import LabelSmoothing
+from rlhf_lab.engine import processes
+from rlhf_lab.engine.chat.trainer import Report, Stop, make_trainer, trainer_config
+from rlhf_lab.engine.checkpoint import DAMAGE
+from rlhf_lab.engine.hardware import computing, keep_freed_memory
+from rlhf_lab.engine.job import Proceed
+from rlhf_lab.envs.chat import Chat
+from rlhf_lab.text import hub
+from rlhf_lab.text.chat import Content
+from rlhf_lab.text.dpo_format import Side, prompt_ids, write
+
+log = logging.getLogger(__name__)
+
+BATCH = 8  # sequences that a process scores or samples at once
+
+
+class Replies(NamedTuple):
+    """The tokens that the two models wrote for one prompt, and the KL along the tuned one's."""
+
+    tuned: list[int]
+    base: list[int]
+    kl: float
+
+
+class Tuner:
+    """The model, its trainer and its votes. Each public method needs all processes to call it."""
+
+    def __init__(self, builder: Builder, settings: RunSettings, device: torch.device) -> None:
+        keep_freed_memory()
+        self.env: Chat = builder.part("env")
+        self.algo: ChatAlgo = builder.part("algo")
+        source = builder.part("labels")
+        source.recall()
+        self.labels: Labels = source.annotator.collect()
+        denoiser = _denoiser(builder)
+        config = trainer_config(self.algo, settings, device, len(self.labels))
+        with hub.float32_weights(self.algo.lora_rank is None), Stream(config.seed).initialising():
+            model = self.algo.load(self.env.model, self.env.max_tokens)
+        self.trainer = make_trainer(self.algo, config, model, *self._rows(), denoiser)
+        self.tested: dict[int, Side] = {}
+        self.base_scores: dict[int, float] = {}
+
+    def train(self, checkpoints: Path, step: int, proceed: Proceed | None = None) -> None:
+        """From that step, for as long as `proceed` says; by default, as the first process does."""
+        self.trainer.args.output_dir = str(checkpoints)
+        self.trainer.add_callback(report := Report(proceed or (lambda _: self._obey())))
+        last = checkpoints / f"checkpoint-{step}"
+        try:
+            with suppress(Stop), hub.quiet():
+                self.trainer.train(str(last) if step else None)
+        except (*DAMAGE, SafetensorError) as error:
+            if report.begun or not step:
+                raise
+            raise LabError(
+                f"{last} cannot be loaded: {first_line(error)} Restore it from a backup, or delete "
+                f"state-{step:012d}.pt beside it to go on from the checkpoint before."
+            ) from error
+
+    def save(self) -> None:
+        self.trainer._save_checkpoint(self.trainer.model_wrapped, None)
+        self.trainer.accelerator.wait_for_everyone()
+
+    def export(self, folder: Path) -> None:
+        """What was trained: the adapter, or the whole model."""
+        if self.trainer.is_fsdp_enabled:
+            self.trainer.accelerator.state.fsdp_plugin.set_state_dict_type("FULL_STATE_DICT")
+        with hub.quiet():
+            self.trainer.save_model(str(folder))
+
+    def settle(self) -> None:
+        """Brings the denoiser's estimates up to date with the last batch."""
+        self.trainer.reviewer.finish()
+
+    def scores(self, sides: np.ndarray) -> np.ndarray:
+        """Of held-out sides: the reward, or under DPO the log-ratio to the base model."""
+        if isinstance(self.algo, DPO) and not self.trainer.state.global_step:
+            return np.zeros(len(sides))
+        if not self.tested:
+            file = self.env.test_file
+            self.tested = self._tokenised(file, file.sides[file.votes.row[self.env.test]])
+        with self._model() as model:
+            tuned = self._scores(model, sides.tolist())
+        if isinstance(self.algo, DPO):
+            with self._model(base=True) as model:  # in the same batches, which round alike
+                if not self.base_scores.keys() >= tuned.keys():
+                    self.base_scores = self._scores(model, sides.tolist())
+            tuned = {side: score - self.base_scores[side] for side, score in tuned.items()}
+        return np.array([tuned[side] for side in sides.tolist()])
+
+    def replies(self, prompts: Sequence[Content], seed: int) -> list[Replies]:
+        """Both models draw the same random numbers, so their replies differ only as they do."""
+        env, tokenizer = self.env, self.algo.tokenizer
+        whole = hub.context_size(self.trainer.model.config, tokenizer)
+        length = min(env.max_new_tokens, whole // 2)
+        asked = [prompt_ids(tokenizer, p, min(self.algo.limit, whole - length)) for p in prompts]
+
+        def answer(batch: list[int]) -> list[Replies]:
+            rows, written = [asked[at] for at in batch], []
+            for base in False, True:
+                with self._model(base) as model:
+                    written.append(
+                        write(model, tokenizer, rows, length, env.temperature, seed + batch[0])
+                    )
+            return [
+                Replies(a, b, self._kl(row, a)) for row, a, b in zip(rows, *written, strict=True)
+            ]
+
+        found = _shared_out(list(range(len(asked))), answer)
+        return [found[at] for at in range(len(asked))]
+
+    def _obey(self) -> bool:
+        """Carries out the first process's calls, until it says whether training goes on."""
+        while isinstance(message := processes.listen(), tuple):
+            getattr(self, message[0])(*message[1:])
+        return message
+
+    def _rows(self) -> tuple[Dataset, np.ndarray]:
+        """A row for each label, with the side that it prefers as `chosen`; and each one's group."""
+        file, labels = self.env.file, self.labels
+        pairs, second = file.sides[labels.items.id[:, 0].numpy()], labels.target[:, 0, 1].numpy()
+        tokens = self._tokenised(file, pairs)
+        ranked = np.where(second[:, None] > 0.5, pairs[:, ::-1], pairs)
+        chosen, rejected = ([tokens[side] for side in column] for column in ranked.T.tolist())
+        self._mention_cuts(chosen, rejected)
+        columns = {
+            "prompt_ids": [side.prompt for side in chosen],
+            "chosen_ids": [side.response for side in chosen],
+            "rejected_ids": [side.response for side in rejected],
+            "annotator": labels.annotator.tolist(),
+            "soft_label": np.maximum(second, 1 - second).tolist(),
+            "checked": labels.vetted.tolist(),
+        }
+        prompts, same = file.parts[pairs[:, 0], 0], np.sort(pairs) @ [len(file.parts), 1]
+        return Dataset.from_dict(columns), prompts if self.algo.group_by == "prompt" else same
+
+    def _tokenised(self, file: TextPreferences, pairs: np.ndarray) -> dict[int, Side]:
+        by_prompt = defaultdict(list)
+        tokens: dict[int, Side] = {}
+        for side in np.unique(pairs).tolist():
+            by_prompt[file.parts[side, 0]].append(side)
+        for prompt, sides in by_prompt.items():
+            responses = [file.texts.content(at) for at in file.parts[sides, 1]]
+            read = self.algo.tokenise(file.texts.content(prompt), responses)
+            tokens |= dict(zip(sides, read, strict=True))
+        return tokens
+
+    def _mention_cuts(self, chosen: list[Side], rejected: list[Side]) -> None:
+        pairs, limit = list(zip(chosen, rejected, strict=True)), self.algo.limit
+        cut, alike = sum(a.cut or b.cut for a, b in pairs), sum(a[:2] == b[:2] for a, b in pairs)
+        if alike == len(pairs):
+            raise LabError(
+                f"No two responses differ in the {limit:,} tokens that are read. Raise "
+                "env.max_tokens."
+            )
+        if cut and not processes.rank():
+            log.warning(
+                f"{cut:,} of the {len(pairs):,} votes to train on are cut to {limit:,} tokens "
+                "(env.max_tokens). Oldest turns go first."
+                + f" In {alike:,} the responses are then the same, and teach nothing."
+                * bool(alike)
+            )
+
+    @contextmanager
+    def _model(self, base: bool = False) -> Iterator[Any]:
+        model = (base and self.trainer.ref_model) or self.trainer.model
+        training, adapted = model.training, base and self.algo.lora_rank
+        with (
+            torch.no_grad(),
+            self.trainer.accelerator.autocast(),
+            model.disable_adapter() if adapted else nullcontext(),
+        ):
+            yield model.eval()
+        model.train(training)
+
+    def _scores(self, model: Any, sides: list[int]) -> dict[int, float]:
+        device, filler = self.trainer.accelerator.device, self.algo.tokenizer.pad_token_id
+
+        def score(batch: list[int]) -> list[float]:
+            read = [self.tested[side] for side in batch]
+            ids, mask = hub.pad(
+                [side.prompt + side.response for side in read], device, False, filler
+            )
+            if not isinstance(self.algo, DPO):
+                return model(input_ids=ids, attention_mask=mask).logits[:, 0].tolist()
+            labels, _ = hub.pad(
+                [[-1] * len(side.prompt) + side.response for side in read], device, False, -100
+            )
+            output = model(input_ids=ids, attention_mask=mask, labels=labels, fused_lm_head=True)
+            return output.log_probs.sum(1).tolist()
+
+        return _shared_out(
+            sorted(sides, key=lambda side: sum(map(len, self.tested[side][:2]))), score
+        )
+
+    def _kl(self, prompt: list[int], reply: list[int]) -> float:
+        """KL(tuned ‖ base) of the next token, as it is sampled, summed along the reply."""
+        ids = torch.tensor([prompt + reply[:-1]], device=self.trainer.accelerator.device)
+        logp = []
+        for base in False, True:
+            with self._model(base) as model:
+                logits = model(input_ids=ids).logits[0, -len(reply) :]
+            logp.append((logits.float() / self.env.temperature).log_softmax(-1))
+        return float((logp[0].exp() * (logp[0] - logp[1])).sum())
+
+
+def follow() -> NoReturn:
+    """The whole life of a process other than the first, which alone heeds a signal to stop."""
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, signal.SIG_IGN)
+    config, settings, device = processes.listen()
+    with computing(settings):
+        tuner = Tuner(Builder(config, CPU), settings, device)
+        while True:
+            tuner._obey()
+
+
+def _denoiser(builder: Builder) -> Denoiser:
+    """Of all that `reward_model` names, a trainer takes only this."""
+    node, name = builder.config["reward_model"], builder.config["choices"]["reward_model"]
+    if "denoiser" not in node:
+        raise LabError(f"reward_model={name} has no denoiser. {Chat.advice['reward_model']}")
+    denoiser = builder.part("reward_model.denoiser")
+    if not (rate := node.get("trainer", {}).get("label_smoothing")):
+        return denoiser
+    if type(denoiser) is not Denoiser:
+        raise LabError(f"On env=chat, reward_model={name} cannot also smooth its labels.")
+    return LabelSmoothing(rate)
+
+
+def _shared_out(items: list[int], compute: Callable[[list[int]], list[Any]]) -> dict[int, Any]:
+    """Each process computes some batches. FSDP needs them all to do as many, of one size."""
+    count = processes.count()
+    if count > 1:
+        items = items + items[-1:] * (-len(items) % (BATCH * count))
+    batches = [items[at : at + BATCH] for at in range(0, len(items), BATCH)]
+    own = batches[processes.rank() :: count]
+    found = gather_object([pair for one in own for pair in zip(one, compute(one), strict=True)])
+    return dict(reversed(found))

@@ -1,0 +1,133 @@
+"""A file of preferences to tune a chat model on."""
+
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+import torch
+
+from rlhf_lab.core.errors import LabError
+from rlhf_lab.core.parts import Actor, DatasetEnv
+from rlhf_lab.core.records import Corpus, Segments
+from rlhf_lab.core.rng import Stream
+from rlhf_lab.core.settings import Count, Fraction, Natural, Positive
+from rlhf_lab.data.checks import with_checks
+from rlhf_lab.data.mapping import Mapping
+from rlhf_lab.data.preference_tables import read_text_preferences
+from rlhf_lab.envs.text import digest, sample, sample_exactly
+from rlhf_lab.envs.text_preferences import split
+from rlhf_lab.text.chat import Content
+
+
+class Chat(DatasetEnv):
+    """A file's votes, and the Hugging Face model to tune on them.
+
+    Texts can be long, so they stay in the file, and everything else refers to them by number. A
+    *side* is a prompt with one of its responses.
+
+    Example:
+        `python train.py env=chat algo=dpo env.path=preferences.jsonl`
+
+    Args:
+        columns: Names and spellings, where they are not the usual ones.
+        model: The model to start from, by name or folder.
+        path: Anything that `Preferences.load` takes by name.
+        test_path: The votes to score on. By default, some prompts are held out.
+        test_share: The share of the prompts to hold out.
+        checked: A table of `row` and `winner`, whose answers are known to be right.
+        max_tokens: Of a prompt and its response together.
+        samples: How many held-out prompts the tuned and the base model answer in the end.
+        max_new_tokens: Of each of those replies.
+        temperature: At which they are sampled.
+        judge: A reward model or a language model that compares them; None: no win rate.
+        judge_url: The OpenAI-compatible endpoint that serves the judge.
+    """
+
+    task = "chat"
+    score_name = "accuracy"
+    advice: ClassVar[dict[str, str]] = {
+        "algo": "Use algo=dpo, or algo=reward for a reward model.",
+        "reward_model": "Use reward_model=adaptive, or bradley_terry to believe every label.",
+    }
+
+    def __init__(
+        self,
+        columns: Mapping,
+        model: str,
+        path: str,
+        test_path: str | None = None,
+        test_share: Fraction = 0.1,
+        checked: str | None = None,
+        max_tokens: Count = 1024,
+        samples: Natural = 32,
+        max_new_tokens: Count = 128,
+        temperature: Positive = 0.7,
+        judge: str | None = None,
+        judge_url: str | None = None,
+    ) -> None:
+        if judge == model and judge_url is None:
+            raise LabError(f"env.judge={judge} is the model that is tuned. Name another, or null.")
+        self.model, self.max_tokens = model, max_tokens
+        self.judge, self.judge_url = judge, judge_url
+        self.replies, self.max_new_tokens, self.temperature = samples, max_new_tokens, temperature
+        file = read_text_preferences(path, columns)
+        if checked is not None:
+            file = replace(file, votes=with_checks(file, checked))
+        self.file = self.test_file = file
+        if test_path is not None:
+            self.idle_settings = ("test_share",)
+            self.test_file = read_text_preferences(test_path, columns)
+        votes, self.annotators = file.votes, file.votes.names
+        unanswered = np.isnan(votes.label)
+        same = ~unanswered & np.equal(*file.sides[votes.row].T)
+        dropped = {"with no answer": unanswered.sum(), "with identical responses": same.sum()}
+        usable = np.flatnonzero(~(unanswered | same))
+        self.train, self.test = split(file, self.test_file, usable, dropped, test_share, path)
+        self.test = self._without_overruled(self.test)
+        if not len(self.test):
+            raise LabError(f"The checks make a tie of every held-out pair of {path}.")
+        data: list[object] = [
+            (f.texts.stored, f.parts[f.sides].tolist(), f.votes.label.tolist())
+            for f in (file, self.test_file)
+        ]
+        data += [(votes.names, votes.annotator.tolist(), votes.checked.tolist())]
+        self.spec = replace(file.spec, task="chat", data_sha256=digest(data))
+
+    def corpus(self, simulated: bool) -> Corpus:
+        return self.file.votes.corpus(self.train, self.file.sides, self._items, 0, simulated)
+
+    def evaluate(self, act: Actor, episodes: int | None, seed: int) -> dict[str, float]:
+        """Agreement with the held-out votes that take a side. `act` scores `test_file`'s sides."""
+        votes = self.test_votes(episodes, seed)
+        sides, places = np.unique(
+            self.test_file.sides[self.test_file.votes.row[votes]], return_inverse=True
+        )
+        a, b = act(sides)[places.reshape(-1, 2)].T
+        return {"eval/score": self.agreement(votes, b - a)}
+
+    def agreement(self, votes: np.ndarray, margins: np.ndarray) -> float:
+        """Of margins in favour of b with these held-out votes. A margin of 0 counts half."""
+        return float(np.sign(margins * (self.test_file.votes.label[votes] - 0.5)).mean() + 1) / 2
+
+    def test_votes(self, count: int | None, seed: int) -> np.ndarray:
+        return np.array(sample(self.test.tolist(), count, Stream(seed)))
+
+    def test_prompts(self, seed: int) -> list[Content]:
+        """Those to sample replies to. Where there are too few, they come round again."""
+        file = self.test_file
+        distinct = np.unique(file.parts[file.sides[file.votes.row[self.test], 0], 0]).tolist()
+        return [*map(file.texts.content, sample_exactly(distinct, self.replies, Stream(seed)))]
+
+    def _without_overruled(self, test: np.ndarray) -> np.ndarray:
+        """Of a held-out pair that has been checked, only the check counts."""
+        file, votes = self.test_file, self.test_file.votes
+        pair = np.sort(file.sides[votes.row]) @ [len(file.parts), 1]
+        return test[votes.checked[test] | ~np.isin(pair[test], pair[votes.checked])]
+
+    def _items(self, rows: np.ndarray) -> Segments:
+        """Each side has its row as its id, and its length in characters as its action."""
+        file = self.file
+        lengths = np.array([len(file.texts[at]) for at in file.parts[:, 1]])[file.sides[rows]]
+        action = torch.from_numpy(lengths)[..., None]
+        ids = torch.from_numpy(rows)[:, None].expand(-1, 2)
+        return Segments(action[..., :0], action, torch.ones_like(action, dtype=torch.bool), ids)
