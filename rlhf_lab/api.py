@@ -17,7 +17,7 @@ from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.nodes import Config, is_ref, parts_of, target
 from rlhf_lab.core.records import Labels
 from rlhf_lab.data.preferences import Preferences
-from rlhf_lab.denoisers.base import Denoiser
+from rlhf_lab.denoisers.base import Denoiser, noise_rate
 from rlhf_lab.engine.hardware import pick_device, threads
 from rlhf_lab.engine.saved import SavedReward, callable_reward
 from rlhf_lab.nets.ensemble import Ensemble
@@ -167,9 +167,7 @@ class FittedReward:
             for values in (sided, chance)
         )
         self.p_wrong = np.divide(total, votes, out=np.full(len(data), np.nan), where=votes > 0)
-        disagrees = (logp.argmax(-1) != labels.target.argmax(-1))[sided & ~vetted]
-        own = denoiser.noise_rate
-        self.noise_rate = float(disagrees.double().mean() if own is None else own)
+        self.noise_rate = float(noise_rate(denoiser.noise_rate, logp, labels, sided & ~vetted))
 
 
 def _check(data: Any, rounds: Any) -> None:

@@ -139,6 +139,12 @@ def accept(labels: Labels) -> Verdict:
     return Verdict(labels.target, labels.mask.to(labels.target.dtype), labels.id, labels.annotator)
 
 
+def noise_rate(own: float | None, logp: Tensor, labels: Labels, judged: Tensor) -> float:
+    """A method's own estimate or, failing that, the share of `judged` that its model disputes."""
+    disputed = (logp.argmax(-1) != labels.target.argmax(-1))[judged]
+    return float(disputed.double().mean()) if own is None else own
+
+
 def cross_entropy(logp: Tensor, target: Tensor) -> Tensor:
     """-Σ target·logp, over the last dimension."""
     return -(target * logp).sum(-1)

@@ -13,7 +13,7 @@ from rlhf_lab.core.parts import Actor, Policy, RewardModel, RewardNet
 from rlhf_lab.core.records import Labels
 from rlhf_lab.core.replay import ReplayBuffer
 from rlhf_lab.core.rng import Stream
-from rlhf_lab.denoisers.base import cross_entropy
+from rlhf_lab.denoisers.base import cross_entropy, noise_rate
 
 REWARD_SAMPLE, IMPORTANCE_SAMPLE = 4096, 512
 
@@ -67,9 +67,8 @@ def label_quality(
     rows = counted.any(-1).nonzero()[:most, 0]
     labels, judged = labels[rows], counted[rows]
     logp = reward.log_probs(labels)
-    disagrees = (logp.argmax(-1) != labels.target.argmax(-1))[judged]
-    own = reward.noise_estimate()
-    quality = {"labels/noise_rate_estimated": own[0] if own else float(disagrees.double().mean())}
+    own, _ = reward.noise_estimate() or (None, None)
+    quality = {"labels/noise_rate_estimated": noise_rate(own, logp, labels, judged)}
     if (wrong := ground_truth.wrong()) is not None:
         quality["labels/wrong"] = int(wrong[counted].sum())
         quality["labels/noise_rate_true"] = float(wrong[counted].double().mean())
