@@ -82,6 +82,9 @@ def read_checks(tables: Iterable[Any], grouped: Grouped) -> Checks:
         # Proposals that come back with only their rows and answers are still proposals.
         if (new := given.keys() - answers.keys() - picks.keys()) <= proposed.keys():
             picks |= {item: proposed[item] for item in new}
+        if changed := sum(answers.get(item, choice) != choice for item, choice in given.items()):
+            name = table if isinstance(table, str | os.PathLike) else "checked"
+            log.warning(f"Earlier answers that {name} replaces: {changed:,}.")
         answers |= given
     how = [picks.get(item, _Pick()) for item in answers]
     return Checks(

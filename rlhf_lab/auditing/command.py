@@ -271,7 +271,8 @@ def _provenance(source: Any, folder: Path | None, options: Options, mapping: Map
     for name, value in flags.items():
         values = map(str, value if isinstance(value, list | tuple) else [value])
         words += [Flags().option(name), *values]
-    flags |= {name: _anywhere(flags[name]) for name in ("encoder", "judge") if name in flags}
+    local = {"encoder"} if options.judge_url else {"encoder", "judge"}
+    flags |= {name: _anywhere(flags[name]) for name in local & flags.keys()}
     command, out = shlex.join(words), folder and str(folder)
     return {"source": _anywhere(source), "options": flags, "command": command, "out": out}
 

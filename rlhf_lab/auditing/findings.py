@@ -164,11 +164,12 @@ def _rows(
     )
     identical = compared.identical[speaker] if isinstance(compared, Comparisons) else 0 * used > 0
     why_not = np.select([identical, decided, answered], [IDENTICAL, SPLIT, TIE], NO_ANSWER).tolist()
+    doubted = "unlike the checked answers" if judged.anchored else "its annotator is often wrong"
     rows: list[Entry] = []
     for row, (chance, one) in enumerate(
         zip(p_wrong[speaker], np.asarray(code).tolist(), strict=True)
     ):
-        unopposed = "unlike the checked answers" if chance > 0.5 else "nothing against it"
+        unopposed = doubted if chance > 0.5 else "nothing against it"
         reason = (reasons[one] or unopposed) if used[row] else why_not[row]
         shown = _chance(chance) if used[row] else None
         rows.append({"row": row, "p_wrong": shown, "reason": reason, "removed": bool(removed[row])})

@@ -70,7 +70,7 @@ def earlier_checks(out: Path | None, tables: list[Any], data: str) -> Iterator[P
         if not own or (record := read_record(folder)) is None:
             continue
         if record.get("fingerprint") == data:
-            yield from own
+            yield from sorted(own, key=lambda file: file.stat().st_mtime_ns)  # the newer corrects
         elif set(own) & set(paths) or (folder == out and any(map(has_answers, own))):
             raise LabError(
                 f"The checks in {folder} are for other data, whose rows would not line up with "

@@ -26,6 +26,8 @@ HALF_CHI_SQUARE = 1.92  # the drop in log-likelihood at the ends of a 95% interv
 SHARED = 1 / 3  # the most items on which the consensus itself is taken to be wrong, unseen
 MODEL_SAY = 0.5  # against several votes. The model learned from the same people, and shares errors
 SURE = 0.75  # the p_wrong from which a row is removed, where there are checks
+LEAST_REMOVED = 20  # without checks. Fewer gain little, and by bad luck may be the wrong ones
+PEAK = 8  # sharpens a profile likelihood, so that its mean is its peak, between the grid's rates
 FEW_CLASSES = 10  # with more, a hundred checks cannot show which are taken for which
 
 
@@ -114,18 +116,20 @@ def _from_votes(ballots: Poll, predicted: Predictions, model: LabelModel) -> Ass
     if not judged.any():
         return found
 
-    rate, (low, high) = float(np.nanmean(p_wrong)), _profile_interval(model)
+    low, high = _profile_interval(model)
     basis: Basis = "votes" if pooled else "upper bound" if high - low > VAGUE else "model"
     if pooled:
-        least, most = min(low, _outvoted(ballots)), high
+        rate, least, most = float(np.nanmean(p_wrong)), min(low, _outvoted(ballots)), high
     else:  # the model may be wrong even where it is sure, or right wherever it disputes a vote
         least = min(low, _profile_interval(label_model(logits, ballots, heavy_tails=True))[0])
-        most = max(high, wilson(disputed)[1])
+        rate, most = _likeliest_rate(model), max(high, wilson(disputed)[1])
     most += SHARED * (1 - most / guessing)
     interval = min(least, rate), max(most, rate)
 
     swayed = found.position is not None and found.position.found
-    wrong = np.zeros_like(judged) if swayed else (p_wrong > 0.5) & _plain(ballots, predicted, model)
+    wrong = (p_wrong > 0.5) & _plain(ballots, predicted, model)
+    if swayed or wrong.sum() < LEAST_REMOVED:
+        wrong = np.zeros_like(wrong)
     return replace(found, basis=basis, rate=rate, interval=interval, wrong=wrong)
 
 
@@ -133,10 +137,8 @@ def with_checks(
     found: Assessment, ballots: Poll, model: CheckedModel, checks: Checks
 ) -> Assessment:
     """What the votes alone showed, brought up to date."""
-    found, posterior = (
-        replace(found, checks=checks),
-        fitted(model, checks).posterior().double().numpy(),
-    )
+    found = replace(found, checks=checks)
+    posterior = fitted(model, checks).posterior().double().numpy()
     tied = checks.item[checks.choice == NO_SIDE]
     posterior[tied] = 1 / ballots.choices
     sided = ~np.isin(ballots.item, tied)
@@ -211,10 +213,8 @@ def _for_all(rates: torch.Tensor, ballots: Poll) -> np.ndarray:
 
 
 def _posterior(model: LabelModel, logits: np.ndarray, ballots: Poll) -> np.ndarray:
-    held_out, say = (
-        torch.from_numpy(logits)[:, None],
-        np.where(ballots.tally.sum(0) > 1, MODEL_SAY, 1),
-    )
+    held_out = torch.from_numpy(logits)[:, None]
+    say = np.where(ballots.tally.sum(0) > 1, MODEL_SAY, 1)
     prior, votes = model.prior(held_out), model.pooled(held_out, *ballots.labels())
     return special.softmax(say[:, None] * prior[:, 0].numpy() + votes[:, 0].numpy(), 1)
 
@@ -223,6 +223,12 @@ def _p_wrong(posterior: np.ndarray, ballots: Poll) -> np.ndarray:
     """As a sum over the other choices, which keeps the order of the least suspect votes."""
     others = posterior @ (1 - np.eye(ballots.choices))
     return others[ballots.item, ballots.choice].clip(max=1)
+
+
+def _likeliest_rate(model: LabelModel) -> float:
+    """The posterior mean is too low, since a weak model with little noise is hard to rule out."""
+    profile = model.profile()
+    return float((PEAK * profile).softmax(0) @ model.grid[: len(profile)].double())
 
 
 def _profile_interval(model: LabelModel) -> Interval:

@@ -100,4 +100,5 @@ def _plot(compared: Grouped, judged: Assessment) -> bytes:
     left.legend(frameon=False)
     right.hist(judged.p_wrong[~np.isnan(judged.p_wrong)], 20, range=(0, 1), color=BLUE, log=True)
     right.set(title="Votes by their chance of being wrong", xlabel="p_wrong", ylabel="votes")
+    right.set_ylim(bottom=0.7)  # on a log scale, so that a single vote shows
     return png(figure)

@@ -3,8 +3,10 @@
 import shlex
 
 from rlhf_lab.auditing.findings import IDENTICAL, NO_ANSWER, SPLIT, TIE, Findings
+from rlhf_lab.denoisers.checked import LEAST_CHECKS
 
 WIDE = 0.1  # an interval that more checks would be worth narrowing
+PROVES_NOTHING = 0.005  # a lower end that is not worth stating
 NAMED = 10
 WITH = {IDENTICAL: "identical sides", NO_ANSWER: "no answer", TIE: "a tie", SPLIT: "an even split"}
 
@@ -17,6 +19,11 @@ def headline(found: Findings) -> str:
         return f"About {rate:.1%} of the labels are wrong (95% interval: {low:.1%} to {high:.1%})."
     if found.basis == "picked checks":
         return f"About {rate:.1%} of the labels seem wrong, but it may be {low:.1%} to {high:.1%}."
+    if low < PROVES_NOTHING:
+        return (
+            f"The votes cannot show how many labels are wrong. They suggest {rate:.1%}, but it may "
+            f"be anything up to {high:.1%}."
+        )
     return (
         f"At least {low:.1%} of the labels are wrong. The votes suggest {rate:.1%}, and errors "
         f"that they share could make it {high:.1%}."
@@ -84,11 +91,14 @@ def next_step(found: Findings) -> tuple[str, str | None]:
 def rows(found: Findings) -> str:
     unused = "".join(f", {count:,} with {WITH[why]}" for why, count in found.rows_unused.items())
     kept = found.rows_read - found.rows_removed
-    why = " Without checks, only the plainest errors go."
+    enough = f"until {LEAST_CHECKS} {found.item}s are checked"
+    why = f" Only the plainest errors go {enough}."
     if found.basis.endswith("checks"):
         why = ""
     elif found.position_bias and found.position_bias["found"]:
-        why = " Votes that lean to a position are not safe to clean without checks."
+        why = f" Votes that lean to a position are not safe to clean {enough}."
+    elif not found.rows_removed:
+        why = f" Too few rows are plainly wrong for cleaning to be safe {enough}."
     return (
         f"{found.rows_read:,} read: {found.rows_used:,} used{unused}. "
         f"The cleaned file keeps {kept:,} and drops {found.rows_removed:,}.{why}"
@@ -110,7 +120,7 @@ def details(found: Findings) -> dict[str, str]:
         lines[name.title()] = f"Agreement with {' and '.join(shares) or 'nothing: all are ties'}."
     lines |= _leanings(found)
     lines["Repeats"] = (
-        f"Votes that duplicate an earlier one: {found.duplicates:,}. "
+        f"Votes that an annotator has cast before: {found.duplicates:,}. "
         f"{found.item.title()}s whose votes differ: {found.contradictions:,}."
     )
     if found.cycles is not None:

@@ -11,8 +11,9 @@ from rlhf_lab.core.intervals import score_interval
 from rlhf_lab.core.records import Labels
 from rlhf_lab.denoisers.label_model import LabelModel, takes_a_side
 
-# The prior spread of what a group of features adds to the log-odds. Any other group gets 0.7.
+# The prior spread of what a group of features adds to the log-odds.
 SPREADS = {"annotators": 1.0, "length": 0.5, "formatting": 0.3, "likeness": 0.3, "position": 0.3}
+OTHER_SPREAD = 0.7  # of any other group
 PRIOR_WEIGHTS = 2.0  # how many well-determined weights each of those priors is worth
 TRUST = 0.5  # before any check: the share of the label model's log-odds that is believed
 SOFTEST = 3.0  # log-odds beyond this grow only slowly, since votes are seldom independent
@@ -69,7 +70,7 @@ class CheckedModel:
         widths = torch.tensor([groups[name].shape[-1] for name in names], device=item.device)
         self.group = torch.repeat_interleave(widths)  # of each feature
         trusted = TRUST * sizes["verdict"]
-        spreads = [max(trusted, 0.1), *(SPREADS.get(name, 0.7) for name in names[1:])]
+        spreads = [max(trusted, 0.1), *(SPREADS.get(name, OTHER_SPREAD) for name in names[1:])]
         self.first_variances = verdict.new_tensor(spreads).double() ** 2
         self.mean = trusted * (self.group == 0).double()
         self.weights, self.covariance = self.mean, self.first_variances[self.group].diag()

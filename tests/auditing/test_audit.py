@@ -128,6 +128,25 @@ def test_repeated_votes_fix_the_rate_where_the_model_learns_nothing(audit_text):
     assert roc_auc_score(wrong.ravel(), found.p_wrong) > 0.97
 
 
+@pytest.mark.parametrize(("outvoted", "removed"), [(1, 0), (19, 0), (20, 20)])
+def test_a_handful_of_suspects_is_ranked_but_not_removed(
+    audit_text, tmp_path, monkeypatch, outvoted, removed
+):
+    monkeypatch.setattr(models, "LEAST_PAIRS", 10**6)
+    winners = [["ab"[at % 2]] * 5 for at in range(60)]
+    for at in range(outvoted):
+        winners[at][at % 5] = "ba"[at % 2]
+    found = audit_text(
+        [
+            vote(f"soup {at}", f"goal {at}", winner, who)
+            for at, own in enumerate(winners)
+            for who, winner in enumerate(own)
+        ]
+    )
+    assert ((found.p_wrong > 0.5).sum(), found.rows_removed) == (outvoted, removed)
+    assert summary(found, tmp_path).startswith("At least" if outvoted > 1 else "The votes cannot")
+
+
 def test_text_stays_text_in_the_report_and_the_tables(audit_text, tmp_path):
     rows, _ = text_rows(300, flipped=0.1)
     for at, row in enumerate(rows):

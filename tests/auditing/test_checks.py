@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import shlex
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from rlhf_lab.auditing.features import trajectory_features
 from rlhf_lab.commands import parser
 from rlhf_lab.core.files import write_csv
 from tests.helpers import read_csv
+from tests.mock_endpoint import endpoint
 from tests.preferences import aim_pairs, text_rows, write_arrays, write_lines
 from tests.tiny import FILLERS, NOUNS
 
@@ -148,19 +150,46 @@ def test_fail_above_fails_after_the_report_is_written(lab, tmp_path):
     lab("audit votes.jsonl --fail-above 0.3")
 
 
-@pytest.mark.parametrize("kind", ["scores", "judge"])
-def test_an_outside_opinion_finds_what_the_model_cannot(audit, kind, monkeypatch):
+def test_scores_find_what_the_model_cannot(audit, monkeypatch):
     monkeypatch.setattr(models, "LEAST_PAIRS", 10**6)  # the audit's own model learns nothing
     sides = np.array([[side == "a", side == "b"] for side in TRUTH[:200]])
     scores = sides + np.random.default_rng(0).normal(0, 0.2, sides.shape)
     rows = [row | {"rm_x": a, "rm_y": b} for row, (a, b) in zip(ROWS, scores, strict=False)]
-    odds = {tuple(row.values())[:3]: row["rm_y"] - row["rm_x"] for row in rows}
-    monkeypatch.setattr(
-        "rlhf_lab.text.judge.judge", lambda _, triples, *rest: np.array([odds[t] for t in triples])
-    )
-    found = audit(rows, **{kind: ("rm_x", "rm_y") if kind == "scores" else "a model"})
+    found = audit(rows, scores=("rm_x", "rm_y"))
     assert roc_auc_score(WRONG[:200], found.p_wrong) > 0.98
-    assert found.opinions[kind]["votes"] == pytest.approx(1 - WRONG[:200].mean(), abs=0.02)
+    assert found.opinions["scores"]["votes"] == pytest.approx(1 - WRONG[:200].mean(), abs=0.02)
+
+
+def test_an_endpoint_judges_in_both_orders_and_is_paid_once(lab, tmp_path, monkeypatch):
+    monkeypatch.setattr(models, "LEAST_PAIRS", 10**6)
+    write_lines(tmp_path / "votes.jsonl", ROWS[:60])
+    (tmp_path / "llama").mkdir()  # which is not the endpoint's model of that name
+    wins = {
+        (row["prompt"], row[f"response_{side}"], row[f"response_{OTHER[side]}"])
+        for row, side in zip(ROWS, TRUTH, strict=True)
+    }
+
+    def answer(question):
+        return "A" if tuple(re.findall(r"\]\n(.*)", question)) in wins else "B"
+
+    with endpoint(answer) as server:
+        said = lab(f"audit votes.jsonl --out one --judge llama --judge-url {server.url}")
+        found = command.repeat(tmp_path / "one")
+    assert len(server.requests) == 2 * found.pairs
+    assert f"Agreement with {1 - WRONG[:60].mean():.1%} of the votes" in said
+    assert roc_auc_score(WRONG[:60], found.p_wrong) > 0.98
+
+
+def test_a_corrected_check_stays_corrected(lab, tmp_path, caplog):
+    lab("audit votes.jsonl --out one --propose 2")
+    row = int(fill(tmp_path / "one/to_check.csv")[0]["row"])
+    os.utime(tmp_path / "one/to_check.csv", (0, 0))
+    command.repeat(tmp_path / "one", {row: OTHER[TRUTH[row]]})
+    assert "Earlier answers that checked replaces: 1" in caplog.text
+    said = " ".join(lab("audit votes.jsonl --out one").split())
+    kept = {int(line["row"]): line["winner"] for line in read_csv(tmp_path / "one/all_checks.csv")}
+    assert kept[row] == OTHER[TRUTH[row]]
+    assert "until 10 pairs are checked" in said and "Without checks" not in said
 
 
 def test_classes_are_audited_checked_and_corrected(lab, tmp_path):
