@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import torch
 from audit_sets import SETS, RealSet, consensus_pairs, flipped, table
 from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
@@ -52,11 +53,11 @@ def real(name: str) -> None:
         every = {"audit": found.posterior, "audit, no checks": blind.posterior, **beliefs}
         every["regression, our checks"] = rivals.regression(data, beliefs, checks)
         for method, chances in every.items():
-            results[f"accuracy, AUROC: {method}"].append(_scores(data, chances, checks))
+            results[f"accuracy, AUROC: {method}"].append(scores(data, chances, checks))
         chances = rivals.regression(data, beliefs, random)
-        results["accuracy, AUROC: regression, random checks"].append(_scores(data, chances, random))
+        results["accuracy, AUROC: regression, random checks"].append(scores(data, chances, random))
         chances = data.audited(random).posterior
-        results["accuracy, AUROC: audit, random checks"].append(_scores(data, chances, random))
+        results["accuracy, AUROC: audit, random checks"].append(scores(data, chances, random))
         if name == "llmbar":
             true = np.bincount(data.ballots.annotator, data.wrong) / np.bincount(
                 data.ballots.annotator
@@ -65,6 +66,10 @@ def real(name: str) -> None:
             results["order of the judges, and with no checks"].append(order)
     for measure, values in results.items():
         print(f"  {measure}: {np.mean(values, 0).round(3)}", flush=True)
+    every = np.flatnonzero(data.truth != NO_SIDE)
+    model = data.model.fit(torch.from_numpy(every), torch.from_numpy(data.truth[every]))
+    ceiling = scores(data, model.predictions().numpy(), Checks.none())
+    print(f"  accuracy, AUROC: audit, all other items checked: {np.round(ceiling, 3)}")
 
 
 def parts_of_llmbar(folder: Path) -> None:
@@ -132,7 +137,7 @@ def planted(folder: Path) -> None:
             print(f"AUROC {roc_auc_score(wrong, found.p_wrong):.3f}", flush=True)
 
 
-def _scores(data: RealSet, chances: np.ndarray, checks: Checks) -> tuple[float, float]:
+def scores(data: RealSet, chances: np.ndarray, checks: Checks) -> tuple[float, float]:
     """The share of items that come out right, with draws shared; and AUROC for wrong votes."""
     ballots, items = data.ballots, (data.truth != NO_SIDE) & data.ballots.tally.any(0)
     items[checks.item] = False

@@ -103,9 +103,9 @@ class RealSet:
         for name in which:
             data = replace(self.file, votes=given[name])
             method = "bradley_terry" if name == "truth" else name
-            reward = fit_reward(
-                data, method, seed, rounds=3 if len(data.votes.row) > 10_000 else None
-            )
+            rounds = 3 if len(data.votes.row) > 10_000 else None
+            encoder = {"reward_format": "pair"} if data.spec.text else None
+            reward = fit_reward(data, method, seed, rounds=rounds, encoder=encoder)
             logits = reward.net.all_logits(self.file.segments(grouped.rows))
             right = (logits.mean(0).diff().flatten() > 0).numpy() == truth
             scores[name] = [round(float(right[items].mean()), 3) for items in scored]
