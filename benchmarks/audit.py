@@ -66,8 +66,8 @@ def real(name: str) -> None:
             results["order of the judges, and with no checks"].append(order)
     for measure, values in results.items():
         print(f"  {measure}: {np.mean(values, 0).round(3)}", flush=True)
-    every = np.flatnonzero(data.truth != NO_SIDE)
-    model = data.model.fit(torch.from_numpy(every), torch.from_numpy(data.truth[every]))
+    known = np.flatnonzero(data.truth != NO_SIDE)
+    model = data.model.fit(torch.from_numpy(known), torch.from_numpy(data.truth[known]))
     ceiling = scores(data, model.predictions().numpy(), Checks.none())
     print(f"  accuracy, AUROC: audit, all other items checked: {np.round(ceiling, 3)}")
 

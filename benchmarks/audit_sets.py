@@ -98,7 +98,7 @@ class RealSet:
         given = {
             "adaptive": Votes.of(rows, label, names, [False] * len(kept) + [True] * CHECKS),
             "bradley_terry": Votes.of(rows, label, names),
-            "truth": Votes.of(grouped.rows[rest], truth[rest], [""] * len(rest)),
+            "truth": Votes.of(grouped.rows[rest], [*truth[rest]], [""] * len(rest)),
         }
         for name in which:
             data = replace(self.file, votes=given[name])

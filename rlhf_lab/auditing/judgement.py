@@ -118,11 +118,12 @@ def _from_votes(ballots: Poll, predicted: Predictions, model: LabelModel) -> Ass
 
     low, high = _profile_interval(model)
     basis: Basis = "votes" if pooled else "upper bound" if high - low > VAGUE else "model"
+    rate = _likeliest_rate(model) if basis == "model" else float(np.nanmean(p_wrong))
     if pooled:
-        rate, least, most = float(np.nanmean(p_wrong)), min(low, _outvoted(ballots)), high
+        least, most = min(low, _outvoted(ballots)), high
     else:  # the model may be wrong even where it is sure, or right wherever it disputes a vote
         least = min(low, _profile_interval(label_model(logits, ballots, heavy_tails=True))[0])
-        rate, most = _likeliest_rate(model), max(high, wilson(disputed)[1])
+        most = max(high, wilson(disputed)[1])
     most += SHARED * (1 - most / guessing)
     interval = min(least, rate), max(most, rate)
 
