@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from rlhf_lab.compat.wiring import wired
+from rlhf_lab.config.combinations import check_combination, expected_traits
 from rlhf_lab.config.keys import OPTIONAL_PARTS, PARTS
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.nodes import (
@@ -15,6 +16,7 @@ from rlhf_lab.core.nodes import (
     annotations,
     flatten,
     is_part,
+    parameters,
     parts_of,
     select,
     settings_of,
@@ -90,6 +92,9 @@ def check(config: Config) -> RunSettings:
         if not is_part(config.get(name)) and (name in config or name not in OPTIONAL_PARTS):
             raise LabError(f"{name} must be a config with a _target_, not {config.get(name)!r}.")
     config = wired(config)
+    if "policy" in parts_of(config["algo"]).keys() - parameters(target(config["algo"], "algo")):
+        # The task has brought a policy for it, so say that the two do not go together.
+        check_combination(config, expected_traits(config), ["algo"])
     for name in PARTS:
         if name in config:
             check_part(config, name)

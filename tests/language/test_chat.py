@@ -167,6 +167,8 @@ def test_a_run_that_dies_goes_on_to_the_same_weights(run, task, tmp_path):
     assert resumed.weights_sha256 == run.weights_sha256
     ours, theirs = ([row.get("algo/loss") for row in read_rows(one)] for one in (resumed, run))
     assert ours == theirs and len([*tmp_path.glob("checkpoint/checkpoint-*")]) == 2
+    longer = rlhf_lab.train([f"resume={tmp_path}", "steps=36"])
+    assert longer.steps == 36 and longer.weights_sha256 != run.weights_sha256
 
 
 def test_plain_dpo_is_the_same_in_pieces_and_without_sharing_repeats(task, tmp_path):
@@ -251,6 +253,11 @@ def test_refusals_leave_no_run(task, tmp_path, words, message):
     with pytest.raises(LabError, match=message):
         train(tmp_path, *own, *words.split())
     assert not (tmp_path / "run.yaml").exists()
+
+
+def test_dpo_on_a_task_that_brings_a_policy_points_to_env_chat(tmp_path):
+    with pytest.raises(LabError, match="It is for env=chat"):
+        rlhf_lab.train(["env=completion", "algo=dpo", f"hydra.run.dir={tmp_path}"])
 
 
 def test_the_wrong_loader_names_the_right_one(run, reward_run):

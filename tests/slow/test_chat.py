@@ -61,13 +61,13 @@ def test_two_processes_that_are_killed_and_resumed_give_one_processs_run(task, t
     assert [row["step"] for row in rows] == [*range(25)]
     for name in "algo/loss", "eval/score", "labels/noise_rate_estimated", "eval/kl":
         ours, wanted = ([row[name] for row in one if name in row] for one in (rows, theirs))
-        assert ours and ours == pytest.approx(wanted, rel=1e-3, abs=1e-4), name
+        assert ours and ours == pytest.approx(wanted, rel=1e-5, abs=1e-5), name
     assert len({start.run_id for start in OfflineRun(folder).starts}) == 1
     assert rlhf_lab.load_policy(folder).act("rice") == rlhf_lab.load_policy(alone).act("rice")
 
 
 def test_a_sweep_compares_denoisers_and_its_report_ranks_them(task, tmp_path):
-    swept = "reward_model=bradley_terry,rime", "seed=1,2", "steps=4"
+    swept = "reward_model=bradley_terry,rime", "seed=1,2", "labels.budget=64"
     done = command("train", "-m", *quick(*task, *swept), f"hydra.sweep.dir={tmp_path}")
     assert done.returncode == 0, done.stderr
     runs = rlhf_lab.report(tmp_path).runs
