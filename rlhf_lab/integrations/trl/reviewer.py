@@ -28,6 +28,7 @@ class Reviewer(Stateful):
         self.denoiser, self.votes = denoiser, votes
         self.margins = torch.full((len(votes.row),), torch.nan)  # of `chosen`, when last seen
         self.latest = torch.zeros(0, dtype=torch.long)
+        denoiser.prepare()
 
     def loss(self, ids: Tensor, margins: Tensor) -> Tensor:
         """The mean loss of the labels with these ids. A checked one gets the plain loss."""
