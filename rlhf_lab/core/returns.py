@@ -21,8 +21,11 @@ def lambda_returns(
     onward[-1] = 0
     returns = reward + discount * (1 - onward) * next_value
     carry = discount * onward
-    for time in range(len(reward) - 2, -1, -1):
-        returns[time].addcmul_(carry[time], returns[time + 1])
+    reach = 1
+    while reach < len(reward):  # each pass doubles the steps that are summed
+        returns[:-reach] += carry[:-reach] * returns[reach:]
+        carry[:-reach] = carry[:-reach] * carry[reach:]
+        reach *= 2
     return returns
 
 

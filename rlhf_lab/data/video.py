@@ -36,7 +36,7 @@ def no_display() -> Iterator[None]:
 
 def shrunk(picture: np.ndarray, pixels: int) -> np.ndarray:
     image = Image.fromarray(picture)
-    image.thumbnail((pixels, pixels), Image.Resampling.BILINEAR)
+    image.thumbnail((pixels, pixels), Image.Resampling.BILINEAR, reducing_gap=1)
     return np.asarray(image)
 
 

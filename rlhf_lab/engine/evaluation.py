@@ -80,9 +80,15 @@ def label_quality(
 
 
 def auroc(score: Tensor, positive: Tensor) -> float:
-    from sklearn.metrics import roc_auc_score
+    """The Mann-Whitney statistic: how often a positive outranks a negative."""
+    ranked, chosen = ranks(score.nan_to_num().double().cpu().numpy()), positive.bool().cpu().numpy()
+    return float((ranked[chosen].mean() - (chosen.sum() + 1) / 2) / (~chosen).sum())
 
-    return float(roc_auc_score(positive.cpu(), score.nan_to_num().cpu()))
+
+def ranks(values: np.ndarray) -> np.ndarray:
+    """From 1, with ties sharing their mean. Importing SciPy for this took a seventh of a run."""
+    _, kinds, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (counts.cumsum() - (counts - 1) / 2)[kinds]
 
 
 @torch.no_grad()
@@ -92,7 +98,9 @@ def sample_rewards(
     """On steps of the replay that lie in no labelled segment."""
     ids = replay.ids(len(replay)).flatten()
     if isinstance(reward, LearnsFromLabels) and (labels := reward.labels()) is not None:
-        ids = ids[~torch.isin(ids, ground_truth.step_ids(labels.items))]
+        places, free = ground_truth.step_ids(labels.items) - ids[:1], torch.ones_like(ids).bool()
+        free[places[(places >= 0) & (places < len(ids))]] = False
+        ids = ids[free]
     if reward.net is None or not len(ids):
         return NO_SAMPLE
     ids = ids[Stream(0, "reward sample", ids.device).permutation(len(ids))[:REWARD_SAMPLE]]
@@ -146,11 +154,9 @@ def rewards_against_kl(
 
 def reward_quality(learned: np.ndarray, true: np.ndarray) -> dict[str, float]:
     """Ranks tell more where the true reward is sparse, or has a few large values."""
-    from scipy.stats import spearmanr
-
     if len(true) < 2 or not (np.ptp(learned) > 0 and np.ptp(true) > 0):
         return {}
     return {
         "reward/correlation": float(np.corrcoef(learned, true)[0, 1]),
-        "reward/rank_correlation": float(spearmanr(learned, true).statistic),
+        "reward/rank_correlation": float(np.corrcoef(ranks(learned), ranks(true))[0, 1]),
     }

@@ -18,7 +18,7 @@ from rlhf_lab.engine.job import Job
 log = logging.getLogger(__name__)
 
 SUSPECTS = 50
-PIXELS, FRAMES_PER_SECOND, MOST_FRAMES = 256, 10, 300
+PIXELS, FRAMES_PER_SECOND, MOST_FRAMES = 250, 10, 300
 
 
 def suspects(loop: Job) -> list[dict[str, Any]]:

@@ -15,7 +15,7 @@ from rlhf_lab.core.records import ELSEWHERE, Segments, Transitions
 from rlhf_lab.core.settings import Count, Widths
 from rlhf_lab.core.spec import Spec
 from rlhf_lab.nets.encoders import as_picture, batch_limit
-from rlhf_lab.nets.layers import Normaliser, stacked_mlp
+from rlhf_lab.nets.layers import Normaliser, on_columns, stacked_mlp
 from rlhf_lab.nets.sparse import SparseMlp
 
 MIN_STD = 0.05  # a feature that is nearly constant before the first labels may still vary later
@@ -162,8 +162,13 @@ class RewardEnsemble(Ensemble):
                 self.normaliser.use_exact_scale()
 
     def rewards(self, obs: Tensor, action: Tensor) -> Tensor:
-        inputs = torch.cat([self.encoder(obs), self.actions.features(action)], -1)
-        inputs = self.normaliser(inputs)
+        columns = torch.cat([self.encoder(obs).mT, self.actions.features(action).mT], 1)
+        inputs = self.normaliser(columns.mT)  # which keeps that layout
         pieces = inputs.split(self.cached_rows, 1) if inputs.is_cpu else [inputs]
-        reward = torch.cat([self.mlp(piece) for piece in pieces], 1).squeeze(-1)
+        reward = torch.cat([self._mlp(piece) for piece in pieces], 1).squeeze(-1)
         return reward.tanh() if self.tanh_output else reward
+
+    def _mlp(self, inputs: Tensor) -> Tensor:
+        if type(self.mlp) is nn.Sequential:
+            return on_columns(self.mlp, inputs.mT).mT
+        return self.mlp(inputs)

@@ -1,7 +1,7 @@
 """Small layers shared by all networks."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 
 import torch
@@ -89,6 +89,13 @@ class StackedLinear(nn.Module):
     def on_columns(self, inputs: Tensor) -> Tensor:
         """[E, in, B] to [E, out, B]."""
         return torch.baddbmm(self.bias.mT, self.weight.mT, inputs)
+
+
+def on_columns(layers: Iterable[nn.Module], values: Tensor) -> Tensor:
+    """[E, in, B] to [E, out, B]. Narrow layers are faster with a column for each input."""
+    for layer in layers:
+        values = layer.on_columns(values) if isinstance(layer, StackedLinear) else layer(values)
+    return values
 
 
 def stacked_mlp(

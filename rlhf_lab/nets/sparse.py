@@ -7,7 +7,7 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from rlhf_lab.nets.layers import StackedLinear, stacked_mlp
+from rlhf_lab.nets.layers import StackedLinear, on_columns, stacked_mlp
 
 SIZE_MEAN, SIZE_STD = 0.8, 0.6  # of the absolute value of a standard normal
 SHARPNESS = 20.0  # a penalty keeps parameters small, so a gate must be steep in its own
@@ -37,13 +37,11 @@ class SparseMlp(nn.Module):
         return cast(StackedLinear, self.deep[0])
 
     def forward(self, inputs: Tensor) -> Tensor:
-        # Layers this narrow are faster with a column for each input, and not a row.
         features = with_sizes(inputs.mT.contiguous(), 1)
         gates = ((SHARPNESS * self.attention).log_softmax(-1) / 2).exp() * features.shape[1] ** 0.5
         # Gating the weights is the same as gating the features, and far less work.
         values = torch.baddbmm(self.first.bias.mT, gates * self.first.weight.mT, features)
-        for layer in islice(self.deep, 1, None):
-            values = layer.on_columns(values) if isinstance(layer, StackedLinear) else layer(values)
+        values = on_columns(islice(self.deep, 1, None), values)
         return torch.baddbmm(values, gates * self.direct.mT, features).mT
 
     def lasso(self) -> Tensor:
