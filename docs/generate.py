@@ -18,6 +18,7 @@ PAGE = Path(__file__).with_name("config.md")
 REQUIRED = {
     "env=chat": "env.path=FILE",
     "env=gym": "env.id=Pendulum-v1",
+    "env=vector": "env.id=Pendulum-v1",
     "env=offline": "env.path=FILE",
     "env=text_preferences": "env.path=FILE",
     "reward_model=pdeil": "reward_model.demonstrations=FILE",

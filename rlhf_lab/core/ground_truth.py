@@ -34,16 +34,21 @@ class GroundTruth(Stateful):
         self.running = [[0.0, 0.0] for _ in range(num_envs)]
 
     def record_steps(
-        self, reward: np.ndarray, ended: np.ndarray, components: np.ndarray | None = None
+        self,
+        reward: np.ndarray,
+        ended: np.ndarray,
+        components: np.ndarray | None = None,
+        repeated: np.ndarray | None = None,
     ) -> None:
-        """Each [time, env, ...]."""
+        """Each [time, env, ...]. A step that is `repeated` belongs to no episode."""
         columns = {"reward": reward} | ({} if components is None else {"components": components})
         self.rewards.append({name: torch.from_numpy(x).float() for name, x in columns.items()})
         running = np.array(self.running)
-        for rewards, ends in zip(reward, ended, strict=True):
+        counted = ended if repeated is None else ended & ~repeated
+        for rewards, ends, counts in zip(reward, ended, counted, strict=True):
             running[:, 0] += rewards
             running[:, 1] += 1
-            self.recent += running[ends].tolist()
+            self.recent += running[counts].tolist()
             running[ends] = 0
         self.running = running.tolist()
         self.recent = self.recent[-max(RECENT_EPISODES, len(running)) :]

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 import numpy as np
 from torch import Tensor, nn
@@ -16,6 +16,7 @@ from rlhf_lab.core.records import (
     Outcome,
     Scores,
     Segments,
+    TensorOutcome,
     Transitions,
 )
 from rlhf_lab.core.replay import ReplayBuffer
@@ -65,6 +66,14 @@ class BaseEnv(Part):
         """Release whatever it holds."""
 
 
+class OnTensors(Protocol):
+    """As `Env`, on the run's device."""
+
+    obs: Tensor
+
+    def step(self, action: Tensor) -> TensorOutcome: ...
+
+
 class Env(BaseEnv):
     """A vector environment. Each of its `num_envs` resets itself as soon as an episode ends.
 
@@ -73,6 +82,7 @@ class Env(BaseEnv):
 
     obs: np.ndarray  # what each environment sees now
     restored = True  # False if loading a state had to start new episodes
+    on_tensors: OnTensors | None = None  # if `start` sets it, training steps that instead
 
     @abstractmethod
     def start(self, num_envs: int) -> None:

@@ -162,6 +162,18 @@ class Outcome:
 
 
 @dataclass(frozen=True)
+class TensorOutcome:
+    """The same, from an environment that is stepped on tensors."""
+
+    next_obs: Tensor
+    reward: Tensor
+    terminated: Tensor
+    truncated: Tensor
+    action: Tensor | None = None  # what was done, where that may not be the policy's action
+    repeated: Tensor | None = None  # which only report their last step again, while they reset
+
+
+@dataclass(frozen=True)
 class Episode:
     """An evaluation episode. Its steps and pictures are kept only on request."""
 

@@ -5,16 +5,31 @@ import torch
 from torch import Tensor
 
 from rlhf_lab.core.clock import Clock
+from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.ground_truth import GroundTruth
-from rlhf_lab.core.parts import Algo, Env
+from rlhf_lab.core.parts import Algo, Env, OnTensors
 from rlhf_lab.core.records import Transitions
+
+Columns = tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]  # of `Transitions`, but for the ids
+CHECKED = "obs", "action", "next_obs", "reward"
 
 
 @torch.no_grad()
 def collect(env: Env, algo: Algo, ground_truth: GroundTruth, clock: Clock) -> Transitions:
     """One iteration's steps, [time, env]."""
-    device = algo.rng.device
     length = min(algo.n_steps, -((clock.step - clock.total) // algo.num_envs))
+    ids = torch.arange(clock.step, clock.step + length * algo.num_envs, device=algo.rng.device)
+    if env.on_tensors is None:
+        columns = _on_arrays(env, algo, ground_truth, clock, length)
+    else:
+        columns = _on_tensors(env.on_tensors, algo, ground_truth, clock, length)
+    return Transitions(*columns, ids.view(length, -1))
+
+
+def _on_arrays(
+    env: Env, algo: Algo, ground_truth: GroundTruth, clock: Clock, length: int
+) -> Columns:
+    device = algo.rng.device
     seen, outcomes = [], []
     for _ in range(length):
         obs = torch.from_numpy(env.obs).to(device)
@@ -35,6 +50,33 @@ def collect(env: Env, algo: Algo, ground_truth: GroundTruth, clock: Clock) -> Tr
         column("reward"), column("terminated") | column("truncated"), components
     )
     obs, action, logp = map(torch.stack, zip(*seen, strict=True))
-    ids = torch.arange(clock.step, clock.step + length * algo.num_envs, device=device)
-    endings = tensor("terminated"), tensor("truncated")
-    return Transitions(obs, action, tensor("next_obs"), logp, *endings, ids.view(length, -1))
+    return obs, action, tensor("next_obs"), logp, tensor("terminated"), tensor("truncated")
+
+
+def _on_tensors(
+    env: OnTensors, algo: Algo, ground_truth: GroundTruth, clock: Clock, length: int
+) -> Columns:
+    """It waits for the device only at the end, to check the steps and to total their rewards."""
+    rows = []
+    for _ in range(length):
+        obs = env.obs
+        action, logp = algo.act(obs, clock)
+        outcome = {name: x for name, x in vars(env.step(action)).items() if x is not None}
+        rows.append({"obs": obs, "action": action, "logp": logp} | outcome)
+    steps = {name: torch.stack([row[name] for row in rows]) for name in rows[0]}
+    obs, action, logp = steps["obs"], steps["action"], steps["logp"]
+    if (repeated := steps.get("repeated")) is not None:  # those hold an earlier action
+        scores = algo.policy.score(obs.flatten(0, 1), action.flatten(0, 1))
+        logp = torch.where(repeated[..., None], scores.logp.view_as(logp), logp)
+
+    if not torch.stack([steps[name].isfinite().all() for name in CHECKED]).all():
+        raise LabError(
+            "An observation, action or reward is NaN or infinite. Unless the environment is at "
+            "fault, training diverged: lower algo.lr."
+        )
+    endings = steps["terminated"], steps["truncated"]
+    reward, ended = steps["reward"].cpu().numpy(), torch.logical_or(*endings).cpu().numpy()
+    ground_truth.record_steps(
+        reward, ended, repeated=None if repeated is None else repeated.cpu().numpy()
+    )
+    return obs, action, steps["next_obs"], logp, *endings

@@ -13,11 +13,13 @@ import numpy as np
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Count
-from rlhf_lab.envs.pendulum import PendulumVecEnv, is_plain_pendulum
+from rlhf_lab.envs.classic import ClassicOnTensors, ClassicVecEnv, is_classic
 from rlhf_lab.envs.registry import DEFAULT_EPISODE_STEPS, probe
 from rlhf_lab.envs.simulator import Simulator, VecEnv
 
 log = logging.getLogger(__name__)
+
+LEAST_BATCH = 4  # fewer are stepped faster one by one
 
 
 class GymVecEnv(VecEnv):
@@ -97,11 +99,19 @@ class GymEnv(Simulator):
         try:
             with _quiet_mujoco():
                 envs = [self.make_one(**options) for _ in range(count)]
-            return PendulumVecEnv(envs) if is_plain_pendulum(envs[0]) else GymVecEnv(envs)
+            batched = count >= LEAST_BATCH and is_classic(envs[0])
+            return ClassicVecEnv(envs) if batched else GymVecEnv(envs)
         except TypeError as error:
             if render:  # it was made once without
                 raise LabError(f"{self.id} cannot be filmed: it takes no render_mode.") from error
             raise
+
+    def make_vector(self, count: int) -> ClassicOnTensors | None:
+        """On a CPU, NumPy is faster than tensors. People's clips need Gymnasium's seeds."""
+        if self.device.type == "cpu" or self.recorder.kept:
+            return None
+        with _quiet_mujoco(), closing(self.make_one()) as env:
+            return ClassicOnTensors(env, count, self.device) if is_classic(env) else None
 
     def make_one(self, **options: Any) -> gymnasium.Env:
         return gymnasium.make(

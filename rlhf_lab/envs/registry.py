@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from typing import Any
+from typing import Any, TypeVar
 
 import gymnasium
 
@@ -12,6 +12,7 @@ from rlhf_lab.core.spec import Spec
 from rlhf_lab.data.spaces import spec_for
 
 DEFAULT_EPISODE_STEPS = 1000
+Made = TypeVar("Made")
 
 
 def preview(id: str, kwargs: dict[str, Any] | None = None, **_: Any) -> Spec:
@@ -22,7 +23,7 @@ def preview(id: str, kwargs: dict[str, Any] | None = None, **_: Any) -> Spec:
         return spec_for(env.observation_space, env.action_space, 1, 1)
 
 
-def probe(id: str, make: Callable[[], gymnasium.Env]) -> gymnasium.Env:
+def probe(id: str, make: Callable[[], Made]) -> Made:
     """What `make` returns, or else a short reason."""
     if ":" in id:
         allow_local_modules()

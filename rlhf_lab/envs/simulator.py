@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import spaces
+from gymnasium.vector import VectorEnv
 
 from rlhf_lab.core.capabilities import Filmable, Playable, Replayable, Scene
 from rlhf_lab.core.errors import LabError, first_line
@@ -18,6 +19,7 @@ from rlhf_lab.core.records import Episode, Outcome, summarise
 from rlhf_lab.core.rng import CPU, Stream
 from rlhf_lab.core.state import State
 from rlhf_lab.data.spaces import Codec, spec_for
+from rlhf_lab.envs.lockstep import Lockstep
 from rlhf_lab.envs.recorder import EpisodeRecorder
 
 EVALUATION_EPISODES = 100
@@ -48,6 +50,7 @@ class Simulator(Env, Playable, Filmable, Replayable):
     saved = ("rng", "recorder")
     replayable = True  # whether a seed and actions determine an episode
     train_episode_steps: int | None = None  # a shorter time limit, for training alone
+    on_tensors: Lockstep | None = None
 
     def __init__(
         self,
@@ -58,7 +61,7 @@ class Simulator(Env, Playable, Filmable, Replayable):
         episode_steps: int,
         segment_steps: int,
     ) -> None:
-        self.name = name
+        self.name, self.device = name, rng.device
         self.rng = rng.child("episodes", CPU)
         self.spec = spec_for(obs_space, action_space, episode_steps, segment_steps)
         self.codec = Codec.of(self.spec)
@@ -68,7 +71,16 @@ class Simulator(Env, Playable, Filmable, Replayable):
     @abstractmethod
     def make(self, count: int, seed: int, render: bool = False) -> VecEnv: ...
 
+    def make_vector(self, count: int) -> VectorEnv | None:
+        """What to train on in place of `make`'s environments, which then only evaluate."""
+        return None
+
     def start(self, num_envs: int) -> None:
+        with self._blamed():
+            if (envs := self.make_vector(num_envs)) is not None:
+                self.on_tensors = Lockstep(envs, self.spec, self.device, self._blamed)
+                self.on_tensors.reset(self.rng.seed())
+                return
         self.everyone = list(range(num_envs))
         self.seeds = [0] * num_envs
         self.taken: list[list[np.ndarray]] = [[] for _ in range(num_envs)]
@@ -138,15 +150,24 @@ class Simulator(Env, Playable, Filmable, Replayable):
     def close(self) -> None:
         if self.envs is not None:
             self.envs.close()
+        if self.on_tensors is not None:
+            self.on_tensors.envs.close()
 
     def state_dict(self) -> State:
+        if self.on_tensors is not None:
+            return super().state_dict() | {"on_tensors": self.on_tensors.state_dict()}
         actions = [torch.from_numpy(np.array(taken)) for taken in self.taken]
         episodes = {"seeds": self.seeds, "actions": actions, "obs": torch.from_numpy(self.obs)}
         return super().state_dict() | episodes
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
-        self.restored = self.replayable and self._replay(state)
+        if self.on_tensors is not None:
+            self.restored = self.on_tensors.restore(state.get("on_tensors", {}))
+            if not self.restored:
+                self.on_tensors.reset(self.rng.seed())
+            return
+        self.restored = self.replayable and "seeds" in state and self._replay(state)
         if not self.restored:
             self._start_afresh()
 
