@@ -1,5 +1,7 @@
 """PPO and SAC from us and from our peers, each set up from one of our configs."""
 
+import os
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +15,11 @@ from rlhf_lab.core.rng import Stream
 from rlhf_lab.engine.evaluation import actor
 from rlhf_lab.engine.hardware import computing, pick_device
 from rlhf_lab.engine.online import OnlineLoop
+
+
+def cpu_seconds() -> float:
+    """Of all this process's threads, and of any compiler that it has run."""
+    return time.process_time() + sum(os.times()[2:4])
 
 
 class Ours:

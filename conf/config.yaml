@@ -24,6 +24,7 @@ threads: 1  # PyTorch's CPU threads; small networks gain nothing from more. null
 tf32: false  # on CUDA: faster matrix products, with 10 bits of precision
 bfloat16: false  # run Hugging Face models in it; weights that are trained stay in float32
 compile: false  # run each update as one compiled program; on a GPU, as a CUDA graph
+deterministic: false  # on CUDA: slower kernels that repeat a run exactly, as a CPU always does
 steps: 64000  # environment steps, over all environments
 resume: null  # the folder of a run to continue
 checkpoint_seconds: null  # time between checkpoints; null: as often as costs under 5% of the run

@@ -18,7 +18,7 @@ PARTS = (*GROUPS, "labels", "sampler", "encoder")
 OPTIONAL_PARTS = ("encoder",)  # only tasks on text have one
 ADDRESS = ("annotator.host", "annotator.port")
 # These say where and how a run is carried out, not what it is.
-HARDWARE = ("device", "threads", "tf32", "bfloat16", "compile")
+HARDWARE = ("device", "threads", "tf32", "bfloat16", "compile", "deterministic")
 CIRCUMSTANCES = (*HARDWARE, "checkpoint_seconds", "wandb", "resume")
 
 

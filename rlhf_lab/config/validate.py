@@ -75,6 +75,7 @@ class RunSettings(BaseModel):
     tf32: bool = False
     bfloat16: bool = False
     compile: bool = False
+    deterministic: bool = False
     threads: Count | None
     steps: Count | None  # None, for env=chat: as many as its epochs take
     resume: str | None

@@ -19,10 +19,12 @@ ON_A_GPU = {"triton.cudagraphs": True}
 def capture_updates(parts: Iterable[object], device: torch.device) -> None:
     """Replaces the methods that these parts name in `captured`. Checkpoints stay the same."""
     os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(cache_folder() / "compiled"))
-    torch.compiler.reset()  # or a sweep's earlier jobs would use up the limit on recompiling
+    if device.type == "cuda":
+        torch.compiler.reset()  # the graphs of a sweep's earlier jobs hold those jobs' memory
     if not hasattr(torch._dynamo.config, "trace_autograd_ops"):
         raise LabError("compile=true needs a newer PyTorch: pip install 'torch>=2.13'.")
     torch._dynamo.config.trace_autograd_ops = True
+    torch._dynamo.config.recompile_limit = 256  # a sweep's jobs share programs, and add their own
     for part in parts:
         if isinstance(part, Part) and part.captured:
             part.compiled = True

@@ -88,6 +88,8 @@ class GymEnv(Simulator):
         with _quiet_mujoco(), closing(probe(id, self.make_one)) as env:
             self.episode_steps = episode_steps or (env.spec.max_episode_steps if env.spec else None)
             self.frames_per_second = env.metadata.get("render_fps", self.frames_per_second)
+        if is_classic(env):
+            self.evaluation_envs = 1000  # a wider batch costs hardly more
         if not self.episode_steps:
             self.episode_steps = DEFAULT_EPISODE_STEPS
             log.info(f"{id} has no time limit, so env.episode_steps={self.episode_steps} is used.")

@@ -50,6 +50,7 @@ class Simulator(Env, Playable, Filmable, Replayable):
     saved = ("rng", "recorder")
     replayable = True  # whether a seed and actions determine an episode
     train_episode_steps: int | None = None  # a shorter time limit, for training alone
+    evaluation_envs = EVALUATION_ENVS
     on_tensors: Lockstep | None = None
 
     def __init__(
@@ -105,7 +106,7 @@ class Simulator(Env, Playable, Filmable, Replayable):
 
     def play(self, act: Actor, episodes: int, seed: int, keep_steps: bool = False) -> list[Episode]:
         played: list[Episode] = []
-        width = min(episodes, EVALUATION_ENVS)
+        width = min(episodes, self.evaluation_envs)
         with self._blamed():
             envs = self.make(width, seed)
         with closing(envs):

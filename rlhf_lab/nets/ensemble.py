@@ -164,11 +164,13 @@ class RewardEnsemble(Ensemble):
     def rewards(self, obs: Tensor, action: Tensor) -> Tensor:
         columns = torch.cat([self.encoder(obs).mT, self.actions.features(action).mT], 1)
         inputs = self.normaliser(columns.mT)  # which keeps that layout
-        pieces = inputs.split(self.cached_rows, 1) if inputs.is_cpu else [inputs]
-        reward = torch.cat([self._mlp(piece) for piece in pieces], 1).squeeze(-1)
+        if inputs.is_cpu and inputs.shape[1] > self.cached_rows:
+            reward = torch.cat([self._mlp(part) for part in inputs.split(self.cached_rows, 1)], 1)
+        else:
+            reward = self._mlp(inputs)
         return reward.tanh() if self.tanh_output else reward
 
     def _mlp(self, inputs: Tensor) -> Tensor:
         if type(self.mlp) is nn.Sequential:
-            return on_columns(self.mlp, inputs.mT).mT
-        return self.mlp(inputs)
+            return on_columns(self.mlp, inputs.mT).squeeze(1)
+        return self.mlp(inputs).squeeze(-1)

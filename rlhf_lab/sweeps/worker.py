@@ -62,10 +62,15 @@ def free_slot(sweep: Path) -> Iterator[int]:
         lock.release()
 
 
-def jobs_that_fit(threads: int | None) -> int:
+def jobs_that_fit(threads: int | None, device: str = "cpu") -> int:
+    """As many as the cores allow, and on GPUs one for each."""
+    import torch
     from joblib import cpu_count  # it knows a container's limit
 
-    return max(1, cpu_count() // (threads if isinstance(threads, int) and threads > 0 else 1))
+    jobs = max(1, cpu_count() // (threads if isinstance(threads, int) and threads > 0 else 1))
+    if device == "cpu" or not torch.cuda.is_available():
+        return jobs
+    return min(jobs, torch.cuda.device_count() if device in ("auto", "cuda") else 1)
 
 
 def search_seed(storage: str | None) -> int | None:

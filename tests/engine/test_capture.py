@@ -38,6 +38,7 @@ def graphs(monkeypatch):
     def whole(update, options, **settings):
         return real(update, backend=backend, fullgraph=True, **settings)
 
+    torch.compiler.reset()
     monkeypatch.setattr(torch, "compile", whole)
     return traced
 
@@ -89,6 +90,7 @@ def test_a_compiled_run_goes_on_uncompiled(tmp_path, graphs):
 def test_a_missing_compiler_is_named():
     from torch._inductor import config
 
+    torch.compiler.reset()
     loop = make_loop(quick(*toy(), "reward_model=env", "compile=true"))
     with config.patch({"cpp.cxx": ("absent",)}), pytest.raises(LabError, match="compile=false"):
         loop.iterate()

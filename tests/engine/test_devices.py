@@ -3,9 +3,12 @@ import pytest
 import torch
 
 import rlhf_lab
+from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.rng import CPU, Stream
+from rlhf_lab.engine import hardware
 from rlhf_lab.engine.hardware import pick_device
 from rlhf_lab.engine.online import OnlineLoop
+from rlhf_lab.sweeps.worker import jobs_that_fit
 from tests.engine.test_resume import assert_same_run, crash_at, resume
 from tests.helpers import finish, make_loop, quick, toy, train
 from tests.preferences import aim_log, write_arrays
@@ -39,10 +42,74 @@ def family(request, tmp_path_factory):
     return [word.replace("SHOWN", str(shown)) for word in request.param]
 
 
+def pretend_gpus(monkeypatch, count):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: count)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: count > 0)
+
+
 def test_auto_takes_cuda_where_there_is_one(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    pretend_gpus(monkeypatch, 1)
+    monkeypatch.setattr(hardware, "check_kernels", lambda device: None)
     assert [pick_device(name).type for name in ("auto", "cpu", "cuda:0")] == ["cuda", "cpu", "cuda"]
+
+
+@pytest.mark.parametrize(("cuda", "cure"), [(None, "a CUDA build"), ("13.0", "update the driver")])
+def test_a_gpu_that_pytorch_does_not_find_gets_a_cure(cuda, cure, monkeypatch):
+    pretend_gpus(monkeypatch, 0)
+    monkeypatch.setattr(torch.version, "cuda", cuda)
+    monkeypatch.setattr(hardware.shutil, "which", lambda program: program)
+    monkeypatch.setattr(hardware.log, "warning", (warned := []).append)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    with pytest.raises(LabError, match=cure):
+        pick_device("cuda")
+    assert pick_device("auto") == pick_device("cpu") == CPU
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    pick_device("auto")
+    assert len(warned) == 1 and cure in warned[0]
+
+
+def test_a_gpu_that_pytorch_has_no_kernels_for_gets_a_cure(monkeypatch):
+    def fail(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
+
+    pretend_gpus(monkeypatch, 1)
+    monkeypatch.setattr(torch, "ones", fail)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "GTX 1080")
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (6, 1))
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_90"])
+    with pytest.raises(LabError, match=r"GTX 1080 \(sm_61\).*sm_75, sm_90.*older CUDA"):
+        pick_device("auto")
+
+
+def test_joblib_runs_no_more_jobs_than_there_are_gpus(monkeypatch):
+    monkeypatch.setattr(pytest.importorskip("joblib"), "cpu_count", lambda: 32)
+    pretend_gpus(monkeypatch, 4)
+    assert [jobs_that_fit(1, name) for name in ("auto", "cuda", "cuda:2", "cpu")] == [4, 4, 1, 32]
+    assert jobs_that_fit(16, "auto") == 2
+    pretend_gpus(monkeypatch, 0)
+    assert jobs_that_fit(1, "auto") == 32
+
+
+def test_deterministic_kernels_hold_for_the_run_alone(tmp_path, monkeypatch):
+    seen, iterate = set(), OnlineLoop.iterate
+
+    def watched(loop):
+        seen.add(torch.are_deterministic_algorithms_enabled())
+        return iterate(loop)
+
+    monkeypatch.setattr(OnlineLoop, "iterate", watched)
+    train(tmp_path, *toy(), "deterministic=true", "steps=28")
+    assert seen == {True} and not torch.are_deterministic_algorithms_enabled()
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("algo", ["awr", "ppo", "sac"])
+def test_a_deterministic_cuda_run_repeats_and_resumes_exactly(algo, tmp_path):
+    words = f"algo={algo}", "device=cuda", "deterministic=true"
+    train(tmp_path / "whole", *words)
+    crash_at(140, tmp_path / "broken", *words)
+    resume(tmp_path / "broken")
+    assert_same_run(tmp_path / "whole", tmp_path / "broken")
 
 
 def test_no_tensor_is_made_without_the_runs_device(family):

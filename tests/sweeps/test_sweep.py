@@ -91,6 +91,7 @@ def test_a_job_that_never_began_keeps_the_sweeps_defaults_but_not_the_users_old_
 
 def test_running_jobs_take_the_gpus_in_turn_and_a_new_one_gets_the_freed_gpu(tmp_path, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr("rlhf_lab.engine.hardware.check_kernels", lambda device: None)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     with ExitStack() as long_jobs:
         with free_slot(tmp_path) as first:
