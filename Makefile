@@ -6,7 +6,7 @@ BIN := .venv/bin
 supported = $(1) -c 'import sys; found = sys.version_info[:2]; sys.exit(None if (3, 11) <= found < (3, 14) else \
 	"$(1) is Python %d.%d, and rlhf-lab needs 3.11 to 3.13. $(2): make $(MAKECMDGOALS) PYTHON=python3.12" % found)'
 
-.PHONY: run test test-slow lint docs
+.PHONY: run test test-slow gpu-check lint docs
 
 run: .venv/has-core
 	$(BIN)/python train.py $(ARGS)
@@ -16,6 +16,9 @@ test: .venv/has-test
 
 test-slow: .venv/has-test
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal -m slow
+
+gpu-check: .venv/has-test
+	$(BIN)/python benchmarks/gpu_check.py
 
 lint: .venv/has-test
 	$(BIN)/ruff check .
