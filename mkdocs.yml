@@ -27,7 +27,7 @@ markdown_extensions:
 nav:
   - Home: index.md
   - getting-started.md
-  - Compare methods: [sweeps.md, environments.md, benchmarks.md]
+  - Compare methods: [sweeps.md, environments.md, gpu.md, benchmarks.md]
   - Your own labels: [own-data.md, data-formats.md, audit.md, labelling.md]
   - Language: [language.md, language-results.md]
   - Methods: [methods.md, adaptive.md, language-methods.md]

@@ -35,6 +35,11 @@ class Ours:
                 self.loop.iterate()
 
 
+class Compiled(Ours):
+    def __init__(self, config: Config) -> None:
+        super().__init__(config | {"compile": True})
+
+
 class StableBaselines:
     def __init__(self, config: Config) -> None:
         from stable_baselines3.common.env_util import make_vec_env
@@ -113,6 +118,7 @@ def _sac(algo: Config) -> tuple[Config, Config]:
 
 LIBRARIES: dict[str, type[Ours | StableBaselines]] = {
     "rlhf_lab": Ours,
+    "rlhf_lab, compiled": Compiled,
     "Stable-Baselines3": StableBaselines,
     "SBX": Sbx,
 }

@@ -20,7 +20,7 @@ from typing import Any
 from unittest.mock import patch
 
 import torch
-from libraries import LIBRARIES, Ours
+from libraries import LIBRARIES, Ours, cpu_seconds
 from runs import ROOT
 
 import rlhf_lab
@@ -40,13 +40,13 @@ from rlhf_lab.rewards.trainer import RewardTrainer
 TRUE = "reward_model=env tuned/algo=none"
 SAC = f"{TRUE} algo=sac algo.n_steps=1 algo.learning_starts=100"
 PPO = f"{TRUE} env=cartpole algo=ppo algo.decay_lr=false algo.policy.normalise=false"
-# Overrides, the steps that warm up (and compile SBX), and those in each timed turn.
+# Overrides, the steps that warm up (and compile), and those in each timed turn.
 THROUGHPUT = {
     "sac": (SAC, 120, 20),
     "ppo": (f"{PPO} algo.num_envs=1 algo.n_steps=2048 algo.batch_size=64", 2048, 2048),
     "ppo-wide": (PPO, 2048, 2048),
 }
-TURNS = 15
+TURNS = 9
 GOAL = -200
 NOISY = "reward_model=adaptive labels.budget=300 noise_model.rate=0.3"
 GROWTH = "", "labels.budget=10000", "steps=640000"
@@ -179,10 +179,12 @@ def _config(overrides: str) -> Config:
 
 
 def _seconds(function: Callable[..., Any], *arguments: Any) -> float:
-    started = time.perf_counter()
+    """CPU seconds, or with a GPU those on the clock."""
+    started, used = time.perf_counter(), cpu_seconds()
     function(*arguments)
-    if torch.cuda.is_initialized():
-        torch.cuda.synchronize()
+    if not torch.cuda.is_initialized():
+        return cpu_seconds() - used
+    torch.cuda.synchronize()
     return time.perf_counter() - started
 
 

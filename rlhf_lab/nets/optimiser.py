@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adamw import adamw
 
 from rlhf_lab.core.state import State
 
@@ -17,8 +16,8 @@ RATES = "lr", "weight_decay"
 class Optimiser:
     """AdamW (Loshchilov and Hutter, 2019; arXiv:1711.05101), with one call for each step.
 
-    It uses the functional form of `torch.optim.AdamW`. The class itself imports PyTorch's
-    compiler, which takes 1.5 s: over a tenth of the default run.
+    It calls the fused kernel of `torch.optim.AdamW`. That class imports PyTorch's compiler, which
+    takes 1.5 s, and on a small network its own Python takes longer than the kernel.
 
     Example:
         >>> layer = nn.Linear(3, 1)
@@ -79,6 +78,7 @@ class Optimiser:
     @torch.no_grad()
     def descend(self, grads: Sequence[Tensor], max_norm: float | None = None) -> None:
         """One step, given the gradient of each parameter."""
+        self.steps += 1
         divisor = None
         if max_norm is not None:
             divisor = (nn.utils.get_total_norm(grads) / max_norm).clamp(min=1)
@@ -86,14 +86,13 @@ class Optimiser:
             self._descend_traceably(grads if divisor is None else [g / divisor for g in grads])
             return
         for own_lr, rows in self.groups.items():
-            adamw(
-                params=[self.parameters[row] for row in rows],
-                grads=[grads[row].contiguous() for row in rows],  # the kernel ignores strides
-                exp_avgs=[self.mean[row] for row in rows],
-                exp_avg_sqs=[self.square[row] for row in rows],
-                max_exp_avg_sqs=[],
-                state_steps=[self.step_of[row] for row in rows],
-                fused=True,
+            torch._fused_adamw_(
+                [self.parameters[row] for row in rows],
+                [grads[row].contiguous() for row in rows],  # the kernel ignores strides
+                [self.mean[row] for row in rows],
+                [self.square[row] for row in rows],
+                [],
+                [self.step_of[row] for row in rows],
                 grad_scale=divisor,
                 lr=self.lr if own_lr is None else own_lr * self.lr / self.full_lr,
                 beta1=BETA1,
@@ -106,7 +105,6 @@ class Optimiser:
 
     def _descend_traceably(self, grads: Sequence[Tensor]) -> None:
         """The same step in plain operations, which a compiler can fuse with the backward pass."""
-        self.steps += 1
         first, second = (-(self.steps[0] * math.log(beta)).expm1() for beta in (BETA1, BETA2))
         for own_lr, rows in self.groups.items():
             lr, decay = self.rates
