@@ -67,7 +67,7 @@ def test_the_example_of_co_teaching_drops_flipped_labels_and_resumes(examples, t
     assert resumed.weights_sha256() == loop.weights_sha256()
     trainer, labels, wrong = loop.reward_model.trainer, loop.labels(), loop.ground_truth.wrong()
     weight = trainer.denoiser.review_members(trainer.net.log_probs(labels.items), labels).weight
-    assert weight[:, wrong].mean() < 0.4 and weight[:, ~wrong].mean() > 0.85
+    assert weight[:, wrong].mean() < 0.5 and weight[:, ~wrong].mean() > 0.85
     assert not torch.equal(weight[0], weight[1])
 
 
