@@ -39,7 +39,8 @@ labels:
   sampler: {_ref_: sampler}
   budget: 1000  # pairs to ask about, never exceeded
   rounds: 10  # a round asks for budget / rounds pairs, scaled by the schedule
-  every: null  # steps between rounds; null: spread the rounds over half of the run
+  every: null  # steps between rounds; null: spread the rounds evenly
+  spread: 0.5  # over this share of the run
   wait_steps: 1000  # before the first round, but no more than a tenth of the run
   schedule: constant  # constant, decay or increase
   candidates: 10  # pairs a sampler looks at for each one that it picks

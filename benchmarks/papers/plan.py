@@ -13,7 +13,7 @@ TASKS = {
     "Acrobot-v1, AWR": "env=gym env.id=Acrobot-v1 algo=awr",
     "MountainCarContinuous-v0": "env=gym env.id=MountainCarContinuous-v0 algo=sac",
 }
-COMMON = "noise_model.rate=0.3 eval.episodes=50 eval.times=1 wandb.mode=disabled"
+COMMON = "noise_model.rate=0.3 eval.episodes=50 eval.times=1 compile=true wandb.mode=disabled"
 
 # The rivals' published reward network, training and queries, as in conf/experiment.
 NETWORK = (
@@ -21,7 +21,10 @@ NETWORK = (
     " reward_model.net.normalise=false reward_model.trainer.lr=3e-4"
     " reward_model.trainer.weight_decay=0 reward_model.explore_steps=10000"
 )
-QUERIES = "env.segment_steps=50 labels.rounds=10 labels.candidates=10 labels.history=100000"
+QUERIES = (
+    "env.segment_steps=50 labels.rounds=10 labels.spread=0.5 labels.candidates=10"
+    " labels.history=100000"
+)
 # Five updates on a SAC batch for each SAC update, as published: here there are 750 of those.
 WARM_START = (
     "reward_model.warm_start=true reward_model.warm_start_updates=3750"

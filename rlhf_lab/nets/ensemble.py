@@ -14,6 +14,7 @@ from rlhf_lab.core.preference_model import PreferenceModel
 from rlhf_lab.core.records import ELSEWHERE, Segments, Transitions
 from rlhf_lab.core.settings import Count, Widths
 from rlhf_lab.core.spec import Spec
+from rlhf_lab.nets.additive import AdditiveMlp
 from rlhf_lab.nets.encoders import as_picture, batch_limit
 from rlhf_lab.nets.layers import Normaliser, on_columns, stacked_mlp
 from rlhf_lab.nets.sparse import SparseMlp
@@ -104,6 +105,7 @@ class RewardEnsemble(Ensemble):
         tanh_output: Bound each reward to (-1, 1), as the papers do.
         normalise: Standardise vector inputs by their statistics before the first labels.
         sparse: For vectors, use `SparseMlp`, which favours simple functions of few inputs.
+        additive: With `sparse`, use `AdditiveMlp` instead, which is for dozens of inputs.
     """
 
     def __init__(
@@ -114,10 +116,11 @@ class RewardEnsemble(Ensemble):
         tanh_output: bool = False,
         normalise: bool = True,
         sparse: bool = False,
+        additive: bool = False,
     ) -> None:
         super().__init__()
         self.members = members
-        self.idle_settings = ("normalise", "sparse") if spec.pixels else ()
+        self.idle_settings: tuple[str, ...] = ("normalise", "sparse") if spec.pixels else ()
         self.tanh_output = tanh_output
         self.batch_limit = batch_limit(spec.obs_shape)
         self.cached_rows = math.ceil(CACHED / (members * max(hidden)))
@@ -128,8 +131,9 @@ class RewardEnsemble(Ensemble):
             Normaliser(size, MIN_STD) if normalise and not spec.pixels else nn.Identity()
         )
         self.sparse = sparse and not spec.pixels
+        self.idle_settings += () if self.sparse else ("additive",)
         self.mlp = (
-            SparseMlp(members, size, hidden)
+            (AdditiveMlp if additive else SparseMlp)(members, size, hidden)
             if self.sparse
             else stacked_mlp(members, size, hidden, "leaky_relu")
         )
@@ -151,7 +155,8 @@ class RewardEnsemble(Ensemble):
             self._observe(items.obs[items.mask], items.action[items.mask], logged)
 
     def complexity(self) -> Tensor:
-        return super().complexity() + (self.mlp.lasso() if isinstance(self.mlp, SparseMlp) else 0)
+        lasso = self.mlp.lasso() if isinstance(self.mlp, SparseMlp | AdditiveMlp) else 0
+        return super().complexity() + lasso
 
     def _observe(self, obs: Tensor, action: Tensor, logged: bool = False) -> None:
         """Logged steps may hold a wild value, and show each feature's spread, however small."""

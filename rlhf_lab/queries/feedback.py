@@ -13,7 +13,7 @@ from rlhf_lab.core.parts import Annotator, Needs
 from rlhf_lab.core.records import Labels
 from rlhf_lab.core.replay import ReplayBuffer
 from rlhf_lab.core.rng import Stream
-from rlhf_lab.core.settings import Count, Natural
+from rlhf_lab.core.settings import Count, Fraction, Natural
 from rlhf_lab.core.spec import COMPARABLE, Spec
 from rlhf_lab.nets.ensemble import Ensemble
 from rlhf_lab.queries.samplers import QuerySampler, Uniform
@@ -34,12 +34,13 @@ class Feedback(LabelSource):
         annotator: Answers them.
         budget: Pairs to ask about, never exceeded. None: all that a file has.
         rounds: A round asks for `budget / rounds` pairs, scaled by the schedule.
-        every: Steps between rounds. None: spread the rounds over half of the run.
+        every: Steps between rounds. None: spread the rounds evenly.
         wait_steps: Before the first round, but no more than a tenth of the run.
         schedule: Whether rounds stay the same size, shrink or grow.
         sampler: Picks the pairs. None: at random.
         candidates: Pairs that the sampler looks at for each one that it picks.
         history: Pairs are drawn from this many of the latest steps.
+        spread: With `every=None`, the share of the run that the rounds are spread over.
     """
 
     needs: ClassVar[Needs] = {
@@ -61,18 +62,20 @@ class Feedback(LabelSource):
         sampler: QuerySampler | None = None,
         candidates: Count = 10,
         history: Count = 1_000_000,
+        spread: Fraction = 0.5,
     ) -> None:
         super().__init__(annotator, rng)
         if budget is None and annotator.takes_questions:
             raise LabError("labels.budget needs a number, unless the labels come from a file.")
         self.budget = annotator.budget = budget
-        self.rounds, self.every = rounds, every
+        self.rounds, self.every, self.spread = rounds, every, spread
         self.schedule, self.sampler, self.candidates = schedule, sampler or Uniform(), candidates
         self.random = self.sampler.random
-        self.idle_settings = ("candidates",) if self.random else ()
+        self.idle_settings: tuple[str, ...] = ("candidates",) if self.random else ()
+        self.idle_settings += ("spread",) if every else ()
         self.wait_steps = wait_steps
         if not annotator.takes_questions:
-            self.idle_settings = ("every", "schedule", "candidates")
+            self.idle_settings = ("every", "spread", "schedule", "candidates")
             self.sampler.idle_settings = ("sampler",)
         self.length, self.group = spec.segment_steps, spec.group
         self.history = history
@@ -137,7 +140,7 @@ class Feedback(LabelSource):
     def _count_due(self, clock: Clock) -> int:
         """An iteration longer than the gap between rounds asks for all the rounds it spans."""
         assert self.budget is not None
-        every = self.every or max(1, clock.total // (2 * self.rounds))
+        every = self.every or max(1, int(self.spread * clock.total) // self.rounds)
         # A run that is resumed with a larger budget does not ask for the rounds it went without.
         due = clock.step if self.next_round is None else max(self.next_round, clock.previous + 1)
         count = 0

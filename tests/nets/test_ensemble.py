@@ -3,8 +3,10 @@ from dataclasses import replace
 import pytest
 import torch
 
+from rlhf_lab import Preferences, fit_reward
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.spec import Spec
+from rlhf_lab.nets.additive import Distance
 from rlhf_lab.nets.ensemble import RewardEnsemble
 from rlhf_lab.nets.layers import Moments
 from tests.helpers import SPEC, pairs_of
@@ -65,3 +67,40 @@ def test_each_pixel_member_sees_its_own_batch():
     actions = torch.zeros(3, 2).long()
     alone = torch.stack([net.member_rewards(pictures[m], actions[m])[m] for m in range(3)])
     torch.testing.assert_close(net.rewards(pictures, actions), alone)
+
+
+def test_a_distance_is_the_length_of_the_projected_offset():
+    distance = Distance(members=1, inputs=3, size=2)
+    distance.load_state_dict(
+        {"weight": torch.tensor([[[1.0, -1, 0], [0, 0, 2]]]), "bias": torch.tensor([[[0.0], [2]]])}
+    )
+    assert distance(torch.tensor([[[5.0], [2], [1]]])).item() == pytest.approx(5, abs=1e-4)
+
+
+def test_a_distance_finds_a_hands_offset_from_an_object_among_other_inputs():
+    rng, still = Stream(0), torch.zeros(1000, 1, 1)
+    obs = rng.normal(2, 1000, 1, 12)
+    gap = (obs[..., 0, :2] - obs[..., 0, 2:4]).norm(dim=-1)
+    label = (gap[1] < gap[0]) ^ (rng.uniform(1000) < 0.2)
+    data = Preferences.from_arrays(
+        obs_a=obs[0], obs_b=obs[1], act_a=still, act_b=still, label=label.float()
+    )
+    weight = fit_reward(data, net={"additive": True}, rounds=4).net.mlp.distance.weight
+    form = (weight.mT @ weight).mean(0)
+    assert set(form.diag().topk(4).indices.tolist()) == {0, 1, 2, 3}
+    assert max(form[0, 2], form[1, 3]) < -0.5 * form.diag()[:4].mean()
+
+
+def test_an_additive_reward_levels_off_where_more_is_no_better_and_ignores_other_inputs():
+    rng, still = Stream(0), torch.zeros(1000, 1, 1)
+    obs = rng.normal(2, 1000, 1, 12)
+    true = obs[..., 0, 0].clamp(-1, 0) + obs[..., 0, 1] / 4
+    label = (true[1] > true[0]) ^ (rng.uniform(1000) < 0.2)
+    data = Preferences.from_arrays(
+        obs_a=obs[0], obs_b=obs[1], act_a=still, act_b=still, label=label.float()
+    )
+    reward = fit_reward(data, net={"additive": True}, rounds=4)
+    probes = torch.zeros(4, 12)
+    probes[:, 0], probes[3, 2:] = torch.tensor([-1, 0.5, 2, 0.5]), 1
+    low, enough, more, others = reward(probes, still[:4, 0])
+    assert max(abs(more - enough), abs(others - enough)) < 0.3 * (enough - low)

@@ -37,6 +37,13 @@ def test_the_last_round_is_cut_to_the_budget():
     assert questions(100, 10, budget=10, rounds=3, every=20) == {10: 4, 30: 4, 50: 2}
 
 
+@pytest.mark.parametrize(
+    ("spread", "steps"), [(0.5, [10, 20, 30, 40, 50]), (1, [10, 30, 50, 70, 90])]
+)
+def test_the_rounds_are_spread_over_a_share_of_the_run(spread, steps):
+    assert questions(100, 10, budget=10, rounds=5, spread=spread) == dict.fromkeys(steps, 2)
+
+
 def test_the_first_round_waits_for_enough_steps():
     assert min(questions(20_000, 10)) == 1000
 

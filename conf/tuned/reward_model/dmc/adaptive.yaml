@@ -1,3 +1,5 @@
 # @package _global_
 reward_model:
-  net: {members: 8}  # queries go by their disagreement
+  net:
+    members: 8  # queries go by their disagreement
+    additive: true  # a curve for each input, less a distance: it leaves the policy less to exploit

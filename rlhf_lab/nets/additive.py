@@ -1,0 +1,69 @@
+"""A reward network for tasks with dozens of inputs, of which the policy will exploit any it can."""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+
+from rlhf_lab.nets.layers import StackedLinear, on_columns, stacked_mlp
+
+KNOTS = -1.0, 0.0, 1.0  # where an input's soft steps are, in standard deviations from its mean
+STEEPNESS = 2.0  # of those steps
+SHARPNESS = 60.0  # a penalty keeps parameters small, so a gate must be steep in its own
+LASSO = 0.2  # beside half the squared weights
+GOAL_SIZE = 4  # the dimensions of the space in which the distance is measured
+
+
+class Distance(nn.Module):
+    """‖Wx + b‖ for each member: how far some combinations of the inputs are from a goal.
+
+    A hand's offset from an object is such a combination. Neither position matters alone, so a
+    penalised MLP drops both before it finds their difference.
+    """
+
+    def __init__(self, members: int, inputs: int, size: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(members, size, inputs) * 0.1 / inputs**0.5)
+        self.bias = nn.Parameter(torch.zeros(members, size, 1))
+
+    def forward(self, columns: Tensor) -> Tensor:
+        """[E, inputs, B] to [E, 1, B]. The constant keeps the gradient finite at the goal."""
+        offset = torch.baddbmm(self.bias, self.weight, columns)
+        return (offset.square().sum(1, keepdim=True) + 1e-4).sqrt()
+
+
+class AdditiveMlp(nn.Module):
+    """A curve for each standardised input, less a distance, plus an MLP for what is left.
+
+    A curve is a line and three soft steps, so it can level off where more of an input is no better.
+    Without that, other inputs are drafted to explain the labels there. As in `SparseMlp`, the
+    inputs' gates have a fixed mean square, and a penalty fades the MLP first.
+    """
+
+    def __init__(self, members: int, inputs: int, hidden: Sequence[int]) -> None:
+        super().__init__()
+        self.attention = nn.Parameter(torch.zeros(members, 1, inputs))
+        self.curves = nn.Parameter(torch.zeros(members, 1 + len(KNOTS), inputs))
+        self.deep = stacked_mlp(members, inputs, hidden, "leaky_relu")
+        self.distance = Distance(members, inputs, GOAL_SIZE)
+
+    @property
+    def first(self) -> StackedLinear:
+        return cast(StackedLinear, self.deep[0])
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        columns = inputs.mT.contiguous()
+        gates = ((SHARPNESS * self.attention).log_softmax(-1) / 2).exp() * inputs.shape[-1] ** 0.5
+        values = torch.baddbmm(self.first.bias.mT, gates * self.first.weight.mT, columns)
+        reward = on_columns(islice(self.deep, 1, None), values) - self.distance(columns)
+        shapes = columns, *((STEEPNESS * (columns - knot)).tanh() for knot in KNOTS)
+        for weights, shape in zip((gates * self.curves).split(1, 1), shapes, strict=True):
+            reward = torch.baddbmm(reward, weights, shape)
+        return reward.mT
+
+    def lasso(self) -> Tensor:
+        """The group lasso of Yuan and Lin (2006), over each input's weights in each path."""
+        paths = torch.cat([self.curves, self.first.weight.mT], 1), self.distance.weight
+        return LASSO * torch.stack([(p.square().sum(1) + 1e-8).sqrt() for p in paths]).sum()
