@@ -19,11 +19,11 @@ def tune(record: Record) -> Tuned:
             for entry, own in field.items()
             for settings, trial in product(own, trials)
         )
-        field = {entry: _ranked(record, *entry, own, trials)[:kept] for entry, own in field.items()}
+        field = {entry: ranked(record, *entry, own, trials)[:kept] for entry, own in field.items()}
     return {entry: best for entry, (best,) in field.items()}
 
 
-def _ranked(
+def ranked(
     record: Record, task: str, method: str, field: list[str], trials: Sequence[tuple[str, int]]
 ) -> list[str]:
     def score(settings: str) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 from rlhf_lab.comparison.statistics import Estimate
 from rlhf_lab.core.files import write_bytes
 from rlhf_lab.reports.figures import STYLES, new_grid, png
-from robustness import grid, real
+from robustness import grid, losses, real
 from robustness.plan import reported, tune
 from robustness.record import Record
 from robustness.scores import Scores
@@ -33,7 +33,8 @@ def write(simulated: Record, people: Record, figure: Path) -> str:
     scores = Scores({job: simulated.rows[job] for job in whole})
     write_bytes(figure, _figure(scores))
     settings = (f"{task}, {method}: {chosen}" for (task, method), chosen in tuned.items())
-    parts = settings, _scales(scores), _table(scores), _claims(scores), _real(Scores(people.rows))
+    tables = _table(scores), losses.table(simulated, tuned)
+    parts = settings, _scales(scores), *tables, _claims(scores), _real(Scores(people.rows))
     return "\n\n".join([f"From {len(whole)} of {len(jobs)} runs.", *map("\n".join, parts)])
 
 
