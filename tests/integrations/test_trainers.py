@@ -162,6 +162,7 @@ def test_the_probes_margins_are_those_of_fits_without_each_row(monkeypatch):
         ({}, {"label_smoothing": 0.1}, {}, "label_smoothing=0.1"),
         ({}, {"max_length": 1}, {}, "too long"),
         ({"soft_label": [0.5, 70.0]}, {}, {}, "Row 1 has soft_label=70.0"),
+        ({"annotator": [["a", "b"], ["c"]]}, {}, {}, "a row of its own"),
         ({"checked": ["a", "b"]}, {}, {}, "Row 0 has checked='a'"),
     ],
 )

@@ -21,7 +21,7 @@ GROWTH, LEAST_GROWTH = 1.25, 64  # in the pairs seen, from one fit of the label 
 
 
 class AdaptiveReviewer(Reviewer):
-    """Trains on each label's chance of being right under a `LabelModel`.
+    """Trains on each label's posterior under a `LabelModel`, as in RE-PO (Cao et al., 2025).
 
     That needs margins from models that were not fitted to the label, and there are two: a `Probe`'s
     leave-one-out margin, and the trained model's own when it first meets the pair. They are blended

@@ -69,7 +69,9 @@ def read_votes(dataset: Dataset) -> Votes:
         return torch.tensor([_flag(name, *cell) for cell in zip(rows, column(name), strict=True)])
 
     shares = torch.tensor([_share(*cell) for cell in zip(rows, column("soft_label"), strict=True)])
-    annotator, names = _numbered(None if name != name else name for name in column("annotator"))
+    annotator, names = _numbered(
+        _name(*cell) for cell in zip(rows, column("annotator"), strict=True)
+    )
     # A hash of whole numbers, unlike one of text, is the same in every process.
     sides = [[(hash(tuple(side)), len(side)) for side in both] for both in sequences(dataset)]
     hashes, lengths = torch.tensor(sides).unbind(-1)
@@ -98,6 +100,12 @@ def sequences(dataset: Dataset) -> Iterator[tuple[list[int], list[int]]]:
 def _numbered(values: Iterable[Hashable]) -> tuple[Tensor, list[Any]]:
     numbers: dict[Hashable, int] = {}
     return torch.tensor([numbers.setdefault(value, len(numbers)) for value in values]), [*numbers]
+
+
+def _name(row: int, value: Any) -> Hashable:
+    if not isinstance(value, Hashable):
+        raise LabError(f"Row {row} has annotator={value!r}. Give each vote a row of its own.")
+    return None if value == "" or value != value else value
 
 
 def _flag(name: str, row: int, value: Any) -> bool:
