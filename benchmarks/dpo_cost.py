@@ -50,7 +50,7 @@ def measure(kind: str, ours: bool) -> dict[str, float]:
             report_to="none",
         )
         started, watch = time.process_time(), Stopwatch()
-        trainer = classes[ours](
+        trainer: Any = classes[ours](
             MODEL,
             args=args,
             train_dataset=Dataset.from_dict(columns),

@@ -86,7 +86,8 @@ def _draw() -> Pool:
     torch.manual_seed(0)
     sampler, prompts = Sampler(), len(default_prompts())
     _, states = sampler.sample(torch.arange(0, prompts, 4), torch.arange(len(sampler.head)))
-    use = sum((x @ sampler.head.T).softmax(-1).sum(0) for x in states.unbind(1)[:-1])
+    each = [(x @ sampler.head.T).softmax(-1).sum(0) for x in states.unbind(1)[:-1]]
+    use = torch.stack(each).sum(0)
     use[sampler.tokenizer.eos_token_id] = 0
     vocabulary = use.topk(VOCABULARY).indices
     print(f"The vocabulary holds {use[vocabulary].sum() / use.sum():.0%} of the probability.")

@@ -30,6 +30,8 @@ class RobustDPOTrainer(Denoising, DPOTrainer):
         **kwargs: As for `DPOTrainer`.
     """
 
+    precompute_ref_logps: bool
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         weights = dict(zip(self.loss_types, self.loss_weights, strict=True))
