@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from runs import ROOT, timed
 
 RELEASE = "0ec2a7f"
-SWEEP_SEEDS = 10
+SWEEP_SEEDS = 6
 
 
 def train(code: Path, folder: Path, *words: str) -> tuple[float, list[float]]:
