@@ -20,14 +20,15 @@ SWEEP_SEEDS = 6
 def train(code: Path, folder: Path, *words: str) -> tuple[float, list[float]]:
     """The CPU seconds, and each run's score."""
     place = f"hydra.{'sweep' if '-m' in words else 'run'}.dir={folder}"
-    line = [sys.executable, code / "train.py", *words, "device=cpu", "wandb.mode=offline", place]
+    line = [sys.executable, f"{code}/train.py", *words, "device=cpu", "wandb.mode=offline", place]
     seconds = timed(line, {"PYTHONPATH": str(code)})["cpu_seconds"]
     results = sorted(folder.rglob("result.json"))
     return seconds, [round(json.loads(path.read_text())["score"]) for path in results]
 
 
 def compare(name: str, old: Path, turns: list[list[str]]) -> None:
-    ratios, scores = [], {"0.1": [], "now": []}
+    ratios = []
+    scores: dict[str, list[float]] = {"0.1": [], "now": []}
     for turn, words in enumerate(turns):
         seconds = {}
         for release, code in [("0.1", old), ("now", ROOT)][:: -1 if turn % 2 else 1]:

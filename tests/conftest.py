@@ -31,6 +31,22 @@ def tiny(tmp_path_factory):
     return build(tmp_path_factory.mktemp("tiny"))
 
 
+@pytest.fixture
+def meta(monkeypatch):
+    """A device that holds no data, so that reading from it fails, as does mixing it with a CPU."""
+    from rlhf_lab.core.rng import CPU, Stream
+
+    start = Stream.__init__
+
+    def with_the_cpus_generator(stream, seed, name="", device=CPU):
+        start(stream, seed, name)
+        stream.device = device
+
+    monkeypatch.setattr(Stream, "__init__", with_the_cpus_generator)
+    monkeypatch.setattr(Stream, "seed", lambda stream: 0)
+    return torch.device("meta")
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip("no CUDA device")

@@ -51,7 +51,7 @@ class GymVectorEnv(Simulator):
     ) -> None:
         self.id, self.device = id, rng.device
         limit = {"max_episode_steps": episode_steps} if episode_steps else {}
-        self.kwargs = (kwargs or {}) | limit
+        self.kwargs: dict[str, Any] = (kwargs or {}) | limit
         with closing(probe(id, lambda: self.make_vector(1))) as envs:
             registered = envs.spec and envs.spec.max_episode_steps
         self.episode_steps = episode_steps or registered or DEFAULT_EPISODE_STEPS

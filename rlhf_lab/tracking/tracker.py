@@ -145,9 +145,8 @@ class Tracker:
             media = {path.stem: kinds[path.suffix](str(path)) for path in files}
             for name, rows in tables.items():
                 if rows:
-                    media[name] = wandb.Table([*rows[0]], allow_mixed_types=True)
-                    for row in rows:  # given all at once, they would make it import pandas
-                        media[name].add_data(*row.values())
+                    cells = [list(row.values()) for row in rows]
+                    media[name] = wandb.Table([*rows[0]], cells, allow_mixed_types=True)
             if media:
                 self.run.log(media)
 

@@ -1,12 +1,14 @@
 """`compile=true`. But for the `cuda` tests, the graphs are run as traced, with no C++ build."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.rng import CPU, DrawnAhead, Stream
 from tests.engine.test_resume import resume
-from tests.helpers import finish, make_loop, quick, toy, train
+from tests.helpers import finish, make_loop, quick, replay_of, toy, train
 
 FEW = "reward_model.trainer.batch_size=8", "reward_model.trainer.max_updates=5"
 SAC = "algo=sac", "algo.policy_every=2", "algo.layer_norm=true", "algo.weight_decay=0.1"
@@ -71,6 +73,16 @@ def test_each_update_is_a_cuda_graph_and_matches_eager_mode(words, updates):
         assert_same_as_eager(words, torch.device("cuda"), tolerance=5e-3)
     manager = cudagraph_trees.get_manager(torch.cuda.current_device())
     assert len(manager.ids_to_funcs) == updates
+
+
+def test_sac_samples_and_updates_without_reading_from_the_device(meta):
+    loop = make_loop(quick(*SAC, "algo.learning_starts=0", "reward_model=bradley_terry"), meta)
+    steps = replay_of(["." * 7] * 4).latest(28).to(meta)
+    obs = steps.obs.expand(-1, -1, 3)
+    loop.replay.add(replace(steps, obs=obs, next_obs=obs))
+    loop.clock.advance(28)
+    metrics = loop.algo.update(loop.replay, loop.reward_model, loop.clock)
+    assert metrics["algo/policy_loss"].device == meta
 
 
 def test_noise_that_is_drawn_ahead_is_what_the_stream_would_give():

@@ -120,11 +120,7 @@ def test_a_run_on_tensors_resumes_exactly(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["pendulum", "cartpole"])
-def test_off_the_cpu_a_classic_task_steps_without_reading_from_the_device(name, monkeypatch):
-    """The meta device holds no data, so that any read fails."""
-    generator, meta = torch.Generator, torch.device("meta")
-    monkeypatch.setattr(torch, "Generator", lambda device: generator())
-    monkeypatch.setattr(Stream, "seed", lambda stream: 0)
+def test_off_the_cpu_a_classic_task_steps_without_reading_from_the_device(name, meta):
     loop = make_loop(quick(f"env={name}", "reward_model=env"), meta)
     envs = loop.env.on_tensors
     for _ in range(2):
