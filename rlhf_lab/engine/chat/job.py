@@ -145,6 +145,7 @@ class ChatJob(BaseJob[Chat]):
     def _judged(self, triples: list[tuple[Content, Content, Content]]) -> np.ndarray | None:
         if self.env.judge is None:
             return None
+        log.info(f"Asking {self.env.judge} which replies are better.")
         try:
             return judge(self.env.judge, triples, self.env.judge_url, self.device)
         except LabError as error:  # the run is whole without it

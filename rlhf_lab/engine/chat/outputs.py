@@ -112,8 +112,9 @@ def _warnings(job: ChatJob, final: Row) -> Iterator[str]:
     agreement, judged = final.get("eval/judge_accuracy"), min(job.env.replies, len(job.env.test))
     if agreement is not None and not _beats_chance(agreement, judged):
         yield (
-            f"The judge agrees with {agreement:.0%} of {judged:,} held-out votes, which may be "
-            "chance, so its win rate says little. Name a stronger env.judge, or raise env.samples."
+            f"The judge agrees with {agreement:.0%} of {judged:,} held-out votes, which is not "
+            "clearly above chance, so its win rate says little. Name a stronger env.judge, or "
+            "raise env.samples."
         )
 
 
