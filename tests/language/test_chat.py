@@ -4,6 +4,7 @@ import io
 import json
 import math
 import shutil
+import signal
 from unittest.mock import patch
 
 import numpy as np
@@ -23,7 +24,7 @@ from rlhf_lab.engine.runner import Runner
 from rlhf_lab.text import dpo_format, hub
 from rlhf_lab.text.judge import judge
 from tests import chat_task
-from tests.helpers import read_csv, read_rows, train
+from tests.helpers import read_csv, read_result, read_rows, train
 from tests.offline_wandb import OfflineRun
 from tests.preferences import text_rows, write_lines
 
@@ -169,6 +170,21 @@ def test_a_run_that_dies_goes_on_to_the_same_weights(run, task, tmp_path):
     assert ours == theirs and len([*tmp_path.glob("checkpoint/checkpoint-*")]) == 2
     longer = rlhf_lab.train([f"resume={tmp_path}", "steps=36"])
     assert longer.steps == 36 and longer.weights_sha256 != run.weights_sha256
+
+
+def test_a_signal_stops_after_the_update_and_leaves_no_model_yet(task, tmp_path):
+    record = Runner._record
+
+    def signalled(runner, *arguments):
+        record(runner, *arguments)
+        signal.raise_signal(signal.SIGTERM)
+
+    with patch.object(Runner, "_record", signalled), pytest.raises(KeyboardInterrupt):
+        train(tmp_path, *task)
+    assert read_result(tmp_path)["status"] == "interrupted"
+    assert (tmp_path / "checkpoint/checkpoint-1/trainer_state.json").exists()
+    with pytest.raises(LabError, match="no model yet"):
+        rlhf_lab.load_policy(tmp_path)
 
 
 def test_plain_dpo_is_the_same_in_pieces_and_without_sharing_repeats(task, tmp_path):

@@ -2,13 +2,13 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from tests.helpers import only_loopback
 from tests.trl_processes import CASES, train
 
 pytestmark = pytest.mark.slow
@@ -16,15 +16,10 @@ ROOT = Path(__file__).parents[2]
 
 
 def launch(config, folder, mode):
-    apart = ["unshare", "--net", "--pid", "--kill-child", "--mount-proc"]
-    apart += ["--map-root-user"] if os.geteuid() else []
-    apart += ["sh", "-c", 'ip link set lo up && "$@"', "sh"]
-    if not shutil.which("unshare") or subprocess.run([*apart, "true"]).returncode:
-        pytest.skip("no network namespace can be made here")
     words = [sys.executable, "-m", "accelerate.commands.launch", "--num_processes", "2"]
     words += ["--config_file", ROOT / f"rlhf_lab/integrations/trl/{config}.yaml"]
     return subprocess.run(
-        [*apart, *words, "-m", "tests.trl_processes", folder, mode],
+        [*only_loopback(), *words, "-m", "tests.trl_processes", folder, mode],
         cwd=ROOT,
         env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"},
         capture_output=True,
