@@ -23,8 +23,9 @@ from rlhf_lab.engine.chat.trainer import Order
 from rlhf_lab.engine.runner import Runner
 from rlhf_lab.text import dpo_format, hub
 from rlhf_lab.text.judge import judge
+from rlhf_lab.tracking.console import messages
 from tests import chat_task
-from tests.helpers import read_csv, read_result, read_rows, train
+from tests.helpers import make_loop, quick, read_csv, read_result, read_rows, train
 from tests.offline_wandb import OfflineRun
 from tests.preferences import text_rows, write_lines
 
@@ -213,6 +214,17 @@ def test_length_bias_and_checks_reach_the_labels(task, tmp_path):
         (True, False, "b"),
         (False, False, "b"),
     }
+
+
+def test_cut_votes_are_counted_with_those_that_it_makes_alike(task, tmp_path, capsys):
+    long = {"response_a": "rice " * 30 + "good", "response_b": "rice " * 30 + "bad"}
+    rows = [row | long for row in text_rows(3)[0]] + text_rows(9, seed=1)[0]
+    files = write_lines(tmp_path / "a.jsonl", rows[:9]), write_lines(tmp_path / "b.jsonl", rows[9:])
+    own = f"env.path={files[0]}", f"env.test_path={files[1]}", "env.max_tokens=20"
+    with messages():
+        make_loop(quick(*task, *own))
+    said = capsys.readouterr().out
+    assert "3 of the 9 votes to train on are cut" in said and "In 3 votes the two" in said
 
 
 def test_each_checked_pair_gains_one_vote_whichever_way_it_is_shown(tmp_path):

@@ -180,8 +180,11 @@ class Tuner:
             log.warning(
                 f"{cut:,} of the {len(pairs):,} votes to train on are cut to {limit:,} tokens "
                 "(env.max_tokens). Oldest turns go first."
-                + f" In {alike:,} the responses are then the same, and teach nothing."
-                * bool(alike)
+            )
+        if alike and not processes.rank():
+            log.warning(
+                f"In {alike:,} votes the two responses have the same tokens, and teach nothing. "
+                "They differ only in what is cut, or in what the chat template leaves out."
             )
 
     @contextmanager
