@@ -23,21 +23,22 @@ from rlhf_lab.config.validate import check
 from rlhf_lab.core.rng import CPU
 from rlhf_lab.engine.runner import job_class
 
-TUNING_SEEDS, SEEDS = (100, 101), (1, 2, 3, 4, 5)
+TUNING_SEEDS, SEEDS = (100, 101), (1, 2, 3)
 LOG_STEPS, EPISODE, PAIRS, SEGMENT = 32_000, 200, 5000, 10
 GRID = 129  # angles and speeds, for the best policy's values
 CHECKS = 4  # evaluations in a run, at which tuning may stop it
 
-CPL = "algo=cpl reward_model.net.members=4 reward_model.net.hidden=[32,32] steps=9"
-CPL += " reward_model.trainer.lr=3e-3 reward_model.trainer.weight_decay=0.0 algo.bc_updates=1000"
 NET, TRAINER = "reward_model.net", "reward_model.trainer"
-# Two stages: a grid, and then single changes to its best point.
+CPL = f"algo=cpl steps=9 algo.bc_updates=1000 {NET}.members=4 {NET}.hidden=[32,32]"
+CPL += f" {TRAINER}.lr=3e-3 {TRAINER}.weight_decay=0.0 {TRAINER}.max_epochs=2"
+# Two stages: a grid, and then changes to its best point.
 CPL_SEARCH = (
     [
         f"{NET}.temperature={alpha} {NET}.contrastive_bias={bias}"
-        for alpha, bias in product((0.03, 0.1, 0.3, 1.0), (0.5, 0.75, 0.95))
+        for alpha, bias in product((0.03, 0.1, 0.3), (0.5, 0.75, 0.95))
     ],
-    [f"{TRAINER}.{change}" for change in ("lr=1e-2", "weight_decay=1.0", "max_epochs=5")],
+    [f"{TRAINER}.{change}" for change in ("lr=1e-2", "weight_decay=1.0", "max_epochs=5")]
+    + [f"{TRAINER}.max_epochs=5 {NET}.contrastive_bias=0.6"],
 )
 BC_SEARCH = (
     [
@@ -177,11 +178,11 @@ def main() -> None:
     print("The logs:", *((runs.data(seed) / "mean_return.txt").read_text() for seed in seeds))
     for method, words in tuned.items():
         runs.report(method, words, seeds)
+    few, adaptive, awr = seeds[:2], tuned["CPL with adaptive"], "algo=awr reward_model=adaptive"
+    runs.report("CPL with adaptive, by return", adaptive, few, labels="return")
+    runs.report("AWR with adaptive, by return", awr, few, labels="return")
     for method in list(tuned)[1:]:
-        runs.report(f"{method}, no flips", tuned[method], seeds[:3], flips=0.0)
-        runs.report(f"{method}, by return", tuned[method], seeds[:3], labels="return")
-    for labels in "regret", "return":
-        runs.report(f"AWR, by {labels}", "algo=awr reward_model=adaptive", seeds[:3], labels=labels)
+        runs.report(f"{method}, no flips", tuned[method], few, flips=0.0)
 
 
 if __name__ == "__main__":

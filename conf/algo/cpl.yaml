@@ -1,6 +1,6 @@
 # @package _global_
 # Contrastive preference learning (Hejna et al., 2024), for env=offline: the policy itself is fitted
-# to the labels, by the reward model's denoiser and trainer. `steps` counts epochs.
+# to the labels, by the reward model's denoiser and trainer. `steps` counts rounds of fitting.
 defaults:
   - /env/shared/no_rounds
   - _self_
@@ -15,12 +15,12 @@ algo:
   net: {_ref_: reward_model.net}
   env: {_ref_: env}
   annotator: {_ref_: annotator}
-  bc_updates: 1000  # of behaviour cloning, which is the first epoch; 0: none
+  bc_updates: 1000  # of behaviour cloning, which is the first step; 0: none
   bc_batch_size: 256  # steps in each, for each member
   bc_lr: 3e-3  # their learning rate
 labels:
   _target_: rlhf_lab.queries.epochs.Epochs
   annotator: {_ref_: annotator}
   budget: null  # the most labels to train on; null: all
-  subsample: all  # labels in an epoch
+  subsample: all  # labels in a round
   together: true  # false: train on checked and other labels in turn

@@ -20,7 +20,7 @@ from rlhf_lab.nets.policy_ensemble import PolicyEnsemble
 class CPL(OfflineAlgo):
     """Contrastive preference learning (Hejna et al., 2024; arXiv:2310.13639).
 
-    The first epoch clones the logged behaviour. In each later one the reward model's trainer and
+    A run's first step clones the logged behaviour. In each later one the reward model's trainer and
     denoiser fit the policy itself to the labels, in the place of a reward network.
 
     Example:
@@ -31,7 +31,7 @@ class CPL(OfflineAlgo):
         net: The policies, as a preference model.
         env: Holds the log.
         annotator: Holds the labels.
-        bc_updates: Updates of behaviour cloning. With 0, the first epoch is on the labels too.
+        bc_updates: Updates of behaviour cloning. With 0, the first step is on the labels too.
         bc_batch_size: Steps in each, for each member.
         bc_lr: Their learning rate.
     """

@@ -46,9 +46,9 @@ class PreferenceModel(nn.Module, ABC):
     def mean_log_probs(self, items: Segments) -> Tensor:
         return log_mean(self.log_probs(items))
 
-    def for_loss(self, logits: Tensor, target: Tensor) -> Tensor:
-        """The scores that the loss gets, which unlike a prediction may depend on the target."""
-        return logits
+    def regulariser(self, logits: Tensor, target: Tensor) -> Tensor | None:
+        """What the model adds to each label's loss, [E, B, P], whatever the denoiser."""
+        return None
 
     def complexity(self) -> Tensor:
         """Half the squared weights, but for those of a pretrained encoder.

@@ -2,9 +2,9 @@
 
 from typing import Annotated
 
-import torch
 from annotated_types import Gt, Le
 from torch import Tensor, nn
+from torch.nn import functional
 
 from rlhf_lab.core.action_space import ActionSpace
 from rlhf_lab.core.settings import Count, Positive, Widths
@@ -43,7 +43,7 @@ class PolicyEnsemble(Ensemble):
         spec: Spec,
         members: Count = 4,
         hidden: Widths = (32, 32),
-        temperature: Positive = 1.0,
+        temperature: Positive = 0.03,
         contrastive_bias: Annotated[float, Gt(0), Le(1)] = 0.75,
         normalise: bool = True,
         tanh_output: bool = False,
@@ -69,6 +69,15 @@ class PolicyEnsemble(Ensemble):
     def rewards(self, obs: Tensor, action: Tensor) -> Tensor:
         return self.temperature * self.log_policy(obs, action)
 
-    def for_loss(self, logits: Tensor, target: Tensor) -> Tensor:
-        """The loser's score times λ. A soft target shares that out, and a tie is left even."""
-        return logits * torch.lerp(target, torch.ones_like(target), self.contrastive_bias)
+    def regulariser(self, logits: Tensor, target: Tensor) -> Tensor:
+        """The paper's loss, -ln σ(A⁺ - λ·A⁻), less the same with λ = 1.
+
+        It stays outside the denoiser's loss. A robust loss gives up on labels that the policy
+        fits badly, and would then let it leave the data too. A doubtful target, which pulls less,
+        is held back less.
+        """
+        others = logits.flip(-1)
+        biased, plain = (
+            functional.logsigmoid(logits - x * others) for x in (self.contrastive_bias, 1)
+        )
+        return target.diff().abs()[..., 0] * (target * (plain - biased)).sum(-1)

@@ -66,8 +66,10 @@ class CrossValidation(RewardTrainer):
         fold, start = self.folds(labels.items), (self.updates, self.epochs)
         verdict = self._judge(labels, self.held_out(labels.items, fold))
         trained, tried = [], []
-        states = self.candidates or [self._state()] * len(SHARES)
-        for share, state in zip(SHARES, states, strict=True):
+        varied = self.most_penalty or self.most_decay or len(self.candidates) > 1
+        shares = SHARES if varied else SHARES[-1:]  # with no regularisation, they would be alike
+        states = self.candidates or [self._state()] * len(shares)
+        for share, state in zip(shares, states, strict=True):
             self._load(state)
             self.optimiser.weight_decay = share * self.most_decay
             self.penalty = share * self.most_penalty * PENALTY_LABELS / len(labels)

@@ -172,11 +172,12 @@ class RewardTrainer(Part):
         margin = self.label_smoothing * (1 - choices * verdict.target) / (choices - 1)
         logits, used = self.net.logits(items), verdict.weight > 0
         softened = replace(verdict, target=verdict.target + margin)
-        scores = self.net.for_loss(logits, softened.target)
-        losses = self.denoiser.loss(scores, softened)
+        losses = self.denoiser.loss(logits, softened)
         check_shape(self.denoiser, "loss", losses, logits.shape[:-1], "[member, batch, position]")
         if vetted is not None:
-            losses = torch.where(vetted[..., None], Denoiser().loss(scores, softened), losses)
+            losses = torch.where(vetted[..., None], Denoiser().loss(logits, softened), losses)
+        if (extra := self.net.regulariser(logits, softened.target)) is not None:
+            losses = losses + verdict.weight * extra
         mean = losses.sum((1, 2)) / used.sum((1, 2)).clamp(min=1)
         loss = mean.sum() + self.augmentation.extra_loss()
         if penalty is not None:

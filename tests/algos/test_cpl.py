@@ -51,6 +51,14 @@ def test_it_improves_on_cloning_random_play(aim, method):
         assert loop.learner.noise_estimate()[0] == pytest.approx(0.2, abs=0.05)
 
 
+def test_the_bias_holds_a_doubtful_label_back_less_and_a_tie_not_at_all():
+    net = PolicyEnsemble(Spec((1,), choices=2), contrastive_bias=0.5)
+    targets = torch.tensor([[1.0, 0.0], [0.7, 0.3], [0.5, 0.5]])
+    hard, doubtful, tie = net.regulariser(torch.full((3, 2), -2.0), targets).tolist()
+    assert hard == pytest.approx(math.log((1 + math.e) / 2))
+    assert (doubtful, tie) == pytest.approx((0.4 * hard, 0))
+
+
 def test_it_learns_discrete_actions_with_no_simulator(tmp_path):
     rng = np.random.default_rng(0)
     obs, actions = rng.uniform(-1, 1, (2, 500, 3, 1)), rng.integers(3, size=(2, 500, 3))
