@@ -158,7 +158,7 @@ class Runs:
 
     def report(self, name: str, words: str, seeds: list[int], **data: Any) -> None:
         runs = [self.run(words, seed, **data) for seed in seeds]
-        scores = [score for run in runs for score in run["scores"].values()]
+        scores = [[*run["scores"].values()][-1] for run in runs]
         cells = [name, ", ".join(f"{score:.0f}" for score in scores), f"{fmean(scores):.0f}"]
         cells += [", ".join(f"{run['rate']:.2f}" for run in runs if run["rate"] is not None)]
         cells += [f"{fmean(run['cpu_seconds'] for run in runs):.0f}"]
@@ -183,6 +183,9 @@ def main() -> None:
     runs.report("AWR with adaptive, by return", awr, few, labels="return")
     for method in list(tuned)[1:]:
         runs.report(f"{method}, no flips", tuned[method], few, flips=0.0)
+        usual = f"{METHODS[method][0]} {NET}.temperature=0.3 {NET}.contrastive_bias=0.5"
+        for flips in 0.3, 0.0:
+            runs.report(f"{method}, defaults, {flips}", usual, [*TUNING_SEEDS], flips=flips)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,2 @@
 # @package _global_
 defaults: [/tuned/learner/cpl/bradley_terry, _self_]
-reward_model:
-  net: {contrastive_bias: 0.6}
