@@ -79,10 +79,12 @@ class Optimiser:
     def descend(self, grads: Sequence[Tensor], max_norm: float | None = None) -> None:
         """One step, given the gradient of each parameter."""
         self.steps += 1
-        divisor = None
+        divisor, compiling = None, torch.compiler.is_compiling()
         if max_norm is not None:
-            divisor = (nn.utils.get_total_norm(grads) / max_norm).clamp(min=1)
-        if torch.compiler.is_compiling():
+            # Inductor has no C++ for the norms of a whole list.
+            norm = nn.utils.get_total_norm(grads, foreach=False if compiling else None)
+            divisor = (norm / max_norm).clamp(min=1)
+        if compiling:
             self._descend_traceably(grads if divisor is None else [g / divisor for g in grads])
             return
         for own_lr, rows in self.groups.items():
