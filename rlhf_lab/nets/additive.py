@@ -16,6 +16,11 @@ LASSO = 0.2  # beside half the squared weights
 GOAL_SIZE = 4  # the dimensions of the space in which the distance is measured
 
 
+def soft_step(x: Tensor) -> Tensor:
+    """tanh(STEEPNESS * x), by way of the sigmoid, which some CPUs compute seven times as fast."""
+    return 2 * (2 * STEEPNESS * x).sigmoid() - 1
+
+
 class Distance(nn.Module):
     """‖Wx + b‖ for each member: how far some combinations of the inputs are from a goal.
 
@@ -58,7 +63,7 @@ class AdditiveMlp(nn.Module):
         gates = ((SHARPNESS * self.attention).log_softmax(-1) / 2).exp() * inputs.shape[-1] ** 0.5
         values = torch.baddbmm(self.first.bias.mT, gates * self.first.weight.mT, columns)
         reward = on_columns(islice(self.deep, 1, None), values) - self.distance(columns)
-        shapes = columns, *((STEEPNESS * (columns - knot)).tanh() for knot in KNOTS)
+        shapes = columns, *(soft_step(columns - knot) for knot in KNOTS)
         for weights, shape in zip((gates * self.curves).split(1, 1), shapes, strict=True):
             reward = torch.baddbmm(reward, weights, shape)
         return reward.mT
