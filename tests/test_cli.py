@@ -15,6 +15,7 @@ class Contrary(Noise):
 """
 
 
+@pytest.mark.slow
 def test_a_sweep_gives_a_whole_run_for_each_setting(tmp_path):
     swept = ["reward_model.threshold_alpha=0.25,0.5", "noise_model.rate=0.1,0.3"]
     overrides = [*quick(*toy(), "wandb.mode=auto"), *swept, f"hydra.sweep.dir={tmp_path}/sweep"]

@@ -22,7 +22,10 @@ GREETING = "Hello."  # from the user, where a chat model has to speak first
 class Speaker:
     """A dialogue policy."""
 
-    def __init__(self, saved: SavedRun, beams: int | None, rule: Selection, seed: int) -> None:
+    def __init__(
+        self, run: Path, beams: int | None, rule: Selection, seed: int, device: str
+    ) -> None:
+        saved = SavedRun(run, device)
         if saved.spec.task != "dialogue" or not isinstance(
             policy := saved.policy(), DialoguePolicy
         ):
@@ -80,7 +83,8 @@ def chat(
     tuned = saved.spec.task == "chat"
     if tuned and beams:
         raise LabError("--beams is for env=dialogue. A chat model samples its replies.")
-    speak = ChatSpeaker(saved, seed) if tuned else Speaker(saved, beams, select or "priority", seed)
+    rule = select or "priority"
+    speak = ChatSpeaker(saved, seed) if tuned else Speaker(run, beams, rule, seed, device)
     if self_play is None:
         _converse(speak)
         return ""

@@ -135,6 +135,7 @@ def explain(error: HydraException) -> str:
                 "come from files. To flip labels at that rate, add noise_model=flip."
             )
         return f"There is no setting {key} in this config. Add --cfg job to list those there are."
+    message = message.replace(":\n\t", ": ").replace("\n\t", ", ")  # a list of options, on one line
     return "\n".join(line for line in message.splitlines() if line.strip())
 
 

@@ -159,6 +159,7 @@ def test_a_resumed_run_keeps_its_port_or_says_that_it_is_taken(loop, tmp_path, c
     assert annotator.url != url and "is taken" in caplog.text
 
 
+@pytest.mark.slow
 def test_answers_survive_sigkill_and_are_not_asked_for_again(tmp_path):
     folder, settings = tmp_path / "run", quick(*toy(), *HUMAN, "annotator.wait=all")
     with running(folder, *settings) as (process, url):

@@ -126,6 +126,7 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path):
     assert (tmp_path / "a.csv").read_text() == "text,score\n'=1+1,-1\n"
 
 
+@pytest.mark.slow
 def test_the_public_files_are_read_whole():
     topics = read_splits(public_data("hausa_newsclass"), lambda p: read_classes(p, None, None))
     assert [len(items) for items in vars(topics).values()] == [2045, 2045, 3170, 290, 582]

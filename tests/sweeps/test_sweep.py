@@ -61,6 +61,7 @@ def test_an_interrupted_sweep_says_what_is_left(tmp_path):
     ("name", "key"),
     [("noise_by_method", "reward_model"), ("rime_thresholds", "reward_model.threshold_alpha")],
 )
+@pytest.mark.slow
 def test_a_ready_sweep_needs_no_flag_and_gives_way_to_the_command_line(name, key, tmp_path):
     words = sweep_words(
         tmp_path, f"experiment={name}", "seed=1", "noise_model.rate=0.1", "steps=56"

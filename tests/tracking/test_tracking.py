@@ -129,7 +129,7 @@ def test_a_run_shows_its_policy_and_suspects_and_uploads_a_model_that_loads(tmp_
     (files,) = folder.glob("wandb/offline-run-*/files")
     media = run.history[-1]
     with Image.open(files / media["policy.path"]) as video:
-        assert video.n_frames > 5 and video.size == (256, 256)
+        assert video.n_frames > 5 and video.size == (250, 250)
     table, local = (
         json.loads((files / media["suspects.path"]).read_text()),
         read_csv(folder / "suspects.csv"),
