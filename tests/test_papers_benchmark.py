@@ -37,6 +37,7 @@ def test_the_rivals_have_their_published_reward_models(method):
     ours = compose_request(Job("button-press", method, 1).overrides()).config
     published = compose_request([f"experiment={method}_button_press"]).config
     check(ours)
+    assert ours["reward_model"]["net"].pop("bfloat16")
     for part in "net", "trainer", "denoiser", "warm_start", "explore_steps", "reset_critic":
         assert ours["reward_model"][part] == published["reward_model"][part]
     assert ours["sampler"] == published["sampler"]

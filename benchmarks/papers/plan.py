@@ -20,6 +20,7 @@ NETWORK = (
     "reward_model.net.hidden=[256,256,256] reward_model.net.tanh_output=true"
     " reward_model.net.normalise=false reward_model.trainer.lr=3e-4"
     " reward_model.trainer.weight_decay=0 reward_model.explore_steps=10000"
+    " +reward_model.net.bfloat16=true"  # the one departure: float32 takes over twice as long
 )
 QUERIES = (
     "env.segment_steps=50 labels.rounds=10 labels.spread=0.5 labels.candidates=10"

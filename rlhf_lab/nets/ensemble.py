@@ -106,6 +106,8 @@ class RewardEnsemble(Ensemble):
         normalise: Standardise vector inputs by their statistics before the first labels.
         sparse: For vectors, use `SparseMlp`, which favours simple functions of few inputs.
         additive: With `sparse`, use `AdditiveMlp` instead, which is for dozens of inputs.
+        bfloat16: Compute the MLP in it. That halves the time of wide layers, where the hardware
+            has the type. Weights and rewards stay in float32.
     """
 
     def __init__(
@@ -117,11 +119,12 @@ class RewardEnsemble(Ensemble):
         normalise: bool = True,
         sparse: bool = False,
         additive: bool = False,
+        bfloat16: bool = False,
     ) -> None:
         super().__init__()
         self.members = members
         self.idle_settings: tuple[str, ...] = ("normalise", "sparse") if spec.pixels else ()
-        self.tanh_output = tanh_output
+        self.tanh_output, self.bfloat16 = tanh_output, bfloat16
         self.batch_limit = batch_limit(spec.obs_shape)
         self.cached_rows = math.ceil(CACHED / (members * max(hidden)))
         self.actions = ActionSpace(spec)
@@ -169,11 +172,17 @@ class RewardEnsemble(Ensemble):
     def rewards(self, obs: Tensor, action: Tensor) -> Tensor:
         columns = torch.cat([self.encoder(obs).mT, self.actions.features(action).mT], 1)
         inputs = self.normaliser(columns.mT)  # which keeps that layout
-        if inputs.is_cpu and inputs.shape[1] > self.cached_rows:
-            reward = torch.cat([self._mlp(part) for part in inputs.split(self.cached_rows, 1)], 1)
+        if self.bfloat16:
+            with torch.autocast(inputs.device.type, torch.bfloat16):
+                reward = self._in_pieces(inputs, 4 * self.cached_rows).float()
         else:
-            reward = self._mlp(inputs)
+            reward = self._in_pieces(inputs, self.cached_rows)
         return reward.tanh() if self.tanh_output else reward
+
+    def _in_pieces(self, inputs: Tensor, rows: int) -> Tensor:
+        if inputs.is_cpu and inputs.shape[1] > rows:
+            return torch.cat([self._mlp(part) for part in inputs.split(rows, 1)], 1)
+        return self._mlp(inputs)
 
     def _mlp(self, inputs: Tensor) -> Tensor:
         if type(self.mlp) is nn.Sequential:

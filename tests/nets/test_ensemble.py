@@ -104,3 +104,15 @@ def test_an_additive_reward_levels_off_where_more_is_no_better_and_ignores_other
     probes[:, 0], probes[3, 2:] = torch.tensor([-1, 0.5, 2, 0.5]), 1
     low, enough, more, others = reward(probes, still[:4, 0])
     assert max(abs(more - enough), abs(others - enough)) < 0.3 * (enough - low)
+
+
+def test_bfloat16_changes_rewards_and_gradients_by_rounding_alone():
+    obs, action = Stream(0).normal(3, 5000, 3), Stream(1).normal(3, 5000, 1)
+    found = []
+    for bfloat16 in False, True:
+        net = ensemble(Spec((3,), low=(-2.0,), high=(2.0,)), hidden=[128, 128], bfloat16=bfloat16)
+        rewards = net.rewards(obs, action)
+        found.append((rewards, *torch.autograd.grad(rewards.mean(), net.mlp[0].weight)))
+    for exact, rounded in zip(*found, strict=True):
+        assert rounded.dtype == torch.float32
+        assert 0 < (rounded - exact).norm() < 0.03 * exact.norm()
