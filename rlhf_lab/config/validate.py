@@ -93,8 +93,10 @@ def check(config: Config) -> RunSettings:
         if not is_part(config.get(name)) and (name in config or name not in OPTIONAL_PARTS):
             raise LabError(f"{name} must be a config with a _target_, not {config.get(name)!r}.")
     config = wired(config)
-    if "policy" in parts_of(config["algo"]).keys() - parameters(target(config["algo"], "algo")):
-        # The task has brought a policy for it, so say that the two do not go together.
+    algo = target(config["algo"], "algo")
+    idle_policy = "policy" in parts_of(config["algo"]).keys() - parameters(algo)
+    if idle_policy or getattr(algo, "needs_labels", False):
+        # The task and the algorithm set each other's keys. If they do not go together, say that.
         check_combination(config, expected_traits(config), ["algo"])
     for name in PARTS:
         if name in config:

@@ -105,10 +105,12 @@ def test_each_trains_or_is_refused_at_once_as_the_docs_say(env, tiny, tmp_path):
     first = composed(f"env={env}", *small)
     traits, waiting, met = expected_traits(first), deque(noises(first)), set()
     for reward, algo in product(options("reward_model"), options("algo")):
-        config = composed(f"env={env}", f"reward_model={reward}", *small)
-        config = taking(config, "algo", composed(f"env={env}", f"algo={algo}", *small))
-        if algo == "cpl":  # it sets keys of the reward model
-            config = composed(f"env={env}", f"reward_model={reward}", "algo=cpl", *small)
+        if algo == "cpl":  # it sets keys of the reward model, and has no rounds of labels
+            own = [word for word in small if not word.startswith("labels.")]
+            config = composed(f"env={env}", f"reward_model={reward}", "algo=cpl", *own)
+        else:
+            config = composed(f"env={env}", f"reward_model={reward}", *small)
+            config = taking(config, "algo", composed(f"env={env}", f"algo={algo}", *small))
         unlabelled = algo == "cpl" and "denoiser" not in config["reward_model"]
         if algo not in algos or reward not in rewards or unlabelled:
             with pytest.raises(LabError, match=r"needs .*[Uu]se (algo|reward_model)="):
