@@ -37,14 +37,16 @@ def figure(rows: Rows) -> bytes | None:
     learned = {job.task for job, run in rows.items() if "labels" in run}
     if not (tasks := [task for task in SEEDS if task in learned]):
         return None
-    drawn, panels = new_grid(len(tasks), 2, (4.6, 2.4), dpi=120)
+    drawn, panels = new_grid(len(tasks), 3, (4.2, 2.6), dpi=120)
     for task, axes in zip(tasks, panels, strict=True):
         names = []
         for method in METHODS:
             if scores := [_score(run) for run in _runs(rows, task, method).values()]:
                 names.append(f"{NAMES.get(method, method)} (n={len(scores)})")
                 axes.barh(names[-1], fmean(scores), 0.6, color=BLUE, alpha=0.35)
-                axes.plot(scores, names[-1:] * len(scores), "o", color=BLUE, markersize=4)
+                axes.plot(
+                    scores, names[-1:] * len(scores), "o", color=BLUE, markersize=4, clip_on=False
+                )
         for method, score in PUBLISHED.get(task, {}).items():
             axes.barh(f"{method}, as published", score, 0.6, color=RED, alpha=0.35)
         success = any("success_rate" in run for job, run in rows.items() if job.task == task)
