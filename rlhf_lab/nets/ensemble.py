@@ -124,7 +124,7 @@ class RewardEnsemble(Ensemble):
         super().__init__()
         self.members = members
         self.idle_settings: tuple[str, ...] = ("normalise", "sparse") if spec.pixels else ()
-        self.tanh_output, self.bfloat16 = tanh_output, bfloat16
+        self.tanh_output, self.in_bfloat16 = tanh_output, bfloat16
         self.batch_limit = batch_limit(spec.obs_shape)
         self.cached_rows = math.ceil(CACHED / (members * max(hidden)))
         self.actions = ActionSpace(spec)
@@ -172,7 +172,7 @@ class RewardEnsemble(Ensemble):
     def rewards(self, obs: Tensor, action: Tensor) -> Tensor:
         columns = torch.cat([self.encoder(obs).mT, self.actions.features(action).mT], 1)
         inputs = self.normaliser(columns.mT)  # which keeps that layout
-        if self.bfloat16:
+        if self.in_bfloat16:
             with torch.autocast(inputs.device.type, torch.bfloat16):
                 reward = self._in_pieces(inputs, 4 * self.cached_rows).float()
         else:
