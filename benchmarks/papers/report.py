@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from statistics import fmean
 
-from papers.plan import METHODS, PUBLISHED, SEEDS
+from papers.plan import METHODS, PUBLISHED, SEEDS, TASKS
 from papers.record import Rows
 from rlhf_lab.reports.figures import BLUE, RED, new_grid, png
 
@@ -37,7 +37,7 @@ def figure(rows: Rows) -> bytes | None:
     learned = {job.task for job, run in rows.items() if "labels" in run}
     if not (tasks := [task for task in SEEDS if task in learned]):
         return None
-    drawn, panels = new_grid(len(tasks), 3, (4.2, 2.6), dpi=120)
+    drawn, panels = new_grid(len(tasks), 2, (4.6, 2.4), dpi=120)
     for task, axes in zip(tasks, panels, strict=True):
         names = []
         for method in METHODS:
@@ -51,7 +51,9 @@ def figure(rows: Rows) -> bytes | None:
             axes.barh(f"{method}, as published", score, 0.6, color=RED, alpha=0.35)
         success = any("success_rate" in run for job, run in rows.items() if job.task == task)
         axes.set(title=task, xlabel="success rate" if success else "true return")
-        axes.invert_yaxis()
+        axes.set_ylim(6.5, -0.5)  # room for the most bars that a task has
+        if "env=dmc" in TASKS[task]:
+            axes.set_xlim(0, 1000)  # the most that an episode can earn
     return png(drawn)
 
 
