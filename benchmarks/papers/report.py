@@ -8,6 +8,7 @@ from papers.record import Rows
 from rlhf_lab.reports.figures import BLUE, RED, new_grid, png
 
 NAMES = {"env": "true reward", "rime-our-queries": "rime, our queries"}
+MOST_BARS = max(len(methods) + len(PUBLISHED.get(task, {})) for task, methods in SEEDS.items())
 
 
 def table(rows: Rows) -> Iterator[str]:
@@ -51,7 +52,7 @@ def figure(rows: Rows) -> bytes | None:
             axes.barh(f"{method}, as published", score, 0.6, color=RED, alpha=0.35)
         success = any("success_rate" in run for job, run in rows.items() if job.task == task)
         axes.set(title=task, xlabel="success rate" if success else "true return")
-        axes.set_ylim(6.5, -0.5)  # room for the most bars that a task has
+        axes.set_ylim(MOST_BARS - 0.5, -0.5)  # so that every panel's bars are equally thick
         if "env=dmc" in TASKS[task]:
             axes.set_xlim(0, 1000)  # the most that an episode can earn
     return png(drawn)

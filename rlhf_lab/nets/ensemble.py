@@ -126,7 +126,8 @@ class RewardEnsemble(Ensemble):
         self.idle_settings: tuple[str, ...] = ("normalise", "sparse") if spec.pixels else ()
         self.tanh_output, self.in_bfloat16 = tanh_output, bfloat16
         self.batch_limit = batch_limit(spec.obs_shape)
-        self.cached_rows = math.ceil(CACHED / (members * max(hidden)))
+        # Each piece casts the weights again, so in bfloat16 fewer and larger ones are faster.
+        self.cached_rows = math.ceil(CACHED / (members * max(hidden))) * (4 if bfloat16 else 1)
         self.actions = ActionSpace(spec)
         self.encoder = Convolutions(spec, members) if spec.pixels else nn.Identity()
         size = (Convolutions.size if spec.pixels else spec.obs_shape[0]) + spec.action_size
@@ -174,14 +175,14 @@ class RewardEnsemble(Ensemble):
         inputs = self.normaliser(columns.mT)  # which keeps that layout
         if self.in_bfloat16:
             with torch.autocast(inputs.device.type, torch.bfloat16):
-                reward = self._in_pieces(inputs, 4 * self.cached_rows).float()
+                reward = self._in_pieces(inputs).float()
         else:
-            reward = self._in_pieces(inputs, self.cached_rows)
+            reward = self._in_pieces(inputs)
         return reward.tanh() if self.tanh_output else reward
 
-    def _in_pieces(self, inputs: Tensor, rows: int) -> Tensor:
-        if inputs.is_cpu and inputs.shape[1] > rows:
-            return torch.cat([self._mlp(part) for part in inputs.split(rows, 1)], 1)
+    def _in_pieces(self, inputs: Tensor) -> Tensor:
+        if inputs.is_cpu and inputs.shape[1] > self.cached_rows:
+            return torch.cat([self._mlp(part) for part in inputs.split(self.cached_rows, 1)], 1)
         return self._mlp(inputs)
 
     def _mlp(self, inputs: Tensor) -> Tensor:
