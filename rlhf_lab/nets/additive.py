@@ -11,6 +11,8 @@ from rlhf_lab.nets.layers import StackedLinear, on_columns, stacked_mlp
 
 KNOTS = -1.0, 0.0, 1.0  # where an input's soft steps are, in standard deviations from its mean
 STEEPNESS = 2.0  # of those steps
+STEP_SLOPES = 0.48, 0.73, 0.48  # of the line that fits each step best, for a normal input
+LINE_GAIN = 1.4  # so that a line costs the penalty less than a bend does
 SHARPNESS = 60.0  # a penalty keeps parameters small, so a gate must be steep in its own
 LASSO = 0.2  # beside half the squared weights
 GOAL_SIZE = 4  # the dimensions of the space in which the distance is measured
@@ -42,9 +44,10 @@ class Distance(nn.Module):
 class AdditiveMlp(nn.Module):
     """A curve for each standardised input, less a distance, plus an MLP for what is left.
 
-    A curve is a line and three soft steps, so it can level off where more of an input is no better.
-    Without that, other inputs are drafted to explain the labels there. As in `SparseMlp`, the
-    inputs' gates have a fixed mean square, and a penalty fades the MLP first.
+    A curve is a line and three bends, so it can level off where more of an input is no better.
+    A bend is a soft step less its own slope. A penalty would otherwise spread a line's weight over
+    the steps, and flatten it just where the policy has yet to go. As in `SparseMlp`, the inputs'
+    gates have a fixed mean square, and a penalty fades the MLP first.
     """
 
     def __init__(self, members: int, inputs: int, hidden: Sequence[int]) -> None:
@@ -63,10 +66,12 @@ class AdditiveMlp(nn.Module):
         gates = ((SHARPNESS * self.attention).log_softmax(-1) / 2).exp() * inputs.shape[-1] ** 0.5
         values = torch.baddbmm(self.first.bias.mT, gates * self.first.weight.mT, columns)
         reward = on_columns(islice(self.deep, 1, None), values) - self.distance(columns)
-        shapes = columns, *(soft_step(columns - knot) for knot in KNOTS)
-        for weights, shape in zip((gates * self.curves).split(1, 1), shapes, strict=True):
-            reward = torch.baddbmm(reward, weights, shape)
-        return reward.mT
+        line, *bends = (gates * self.curves).split(1, 1)
+        line = LINE_GAIN * line
+        for bend, knot, slope in zip(bends, KNOTS, STEP_SLOPES, strict=True):
+            reward = torch.baddbmm(reward, bend, soft_step(columns - knot))
+            line = line - slope * bend
+        return torch.baddbmm(reward, line, columns).mT
 
     def lasso(self) -> Tensor:
         """The group lasso of Yuan and Lin (2006), over each input's weights in each path."""

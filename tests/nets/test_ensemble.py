@@ -106,6 +106,20 @@ def test_an_additive_reward_levels_off_where_more_is_no_better_and_ignores_other
     assert max(abs(more - enough), abs(others - enough)) < 0.3 * (enough - low)
 
 
+def test_an_additive_reward_keeps_rising_beyond_the_labels_where_more_was_always_better():
+    rng, still = Stream(0), torch.zeros(1000, 1, 1)
+    obs = rng.normal(2, 1000, 1, 12)
+    label = (obs[1, :, 0, 0] > obs[0, :, 0, 0]) ^ (rng.uniform(1000) < 0.2)
+    data = Preferences.from_arrays(
+        obs_a=obs[0], obs_b=obs[1], act_a=still, act_b=still, label=label.float()
+    )
+    reward = fit_reward(data, net={"additive": True}, rounds=4)
+    probes = torch.zeros(4, 12)
+    probes[:, 0] = torch.tensor([-1, 1, 2, 4])
+    usual, _, beyond = torch.as_tensor(reward(probes, still[:4, 0])).diff()
+    assert beyond > 0.6 * usual > 0
+
+
 def test_bfloat16_changes_rewards_and_gradients_by_rounding_alone():
     obs, action = Stream(0).normal(3, 5000, 3), Stream(1).normal(3, 5000, 1)
     found = []
