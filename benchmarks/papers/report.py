@@ -20,11 +20,12 @@ def table(rows: Rows) -> Iterator[str]:
                 continue
             scores, first = [_score(run) for run in runs.values()], next(iter(runs.values()))
             form = "{:.0%}" if "success_rate" in first else "{:,.0f}"
+            seeds = ", ".join(map(str, runs))
             cells = [
                 task,
                 NAMES.get(method, method),
                 f"{first['labels']:,.0f}" if "labels" in first else "",
-                f"{', '.join(map(str, runs))} of {planned}",
+                f"all {planned}" if len(runs) == planned else f"{seeds} of {planned}",
                 form.format(fmean(scores)),
                 "; ".join(map(form.format, scores)),
                 f"{first['steps']:,.0f}",
