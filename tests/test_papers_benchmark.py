@@ -30,12 +30,16 @@ def test_it_goes_on_where_it_was_stopped(tmp_path, monkeypatch, capsys):
     assert row in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("method", ["rime", "pebble"])
-def test_the_rivals_have_their_published_reward_models(method):
+@pytest.mark.parametrize(
+    ("method", "paper", "standardised"),
+    [("rime", "rime", True), ("rime-raw-inputs", "rime", False), ("pebble", "pebble", True)],
+)
+def test_the_rivals_have_their_published_reward_models(method, paper, standardised):
     from papers.plan import Job
 
     ours = compose_request(Job("button-press", method, 1).overrides()).config
-    published = compose_request([f"experiment={method}_button_press"]).config
+    published = compose_request([f"experiment={paper}_button_press"]).config
+    published["reward_model"]["net"]["normalise"] = standardised
     check(ours)
     assert ours["reward_model"]["net"].pop("bfloat16")
     for part in "net", "trainer", "denoiser", "warm_start", "explore_steps", "reset_critic":

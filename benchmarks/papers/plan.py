@@ -15,12 +15,13 @@ TASKS = {
 }
 COMMON = "noise_model.rate=0.3 eval.episodes=50 eval.times=1 compile=true wandb.mode=disabled"
 
-# The rivals' published reward network, training and queries, as in conf/experiment.
+# The rivals' published reward network, training and queries, as in conf/experiment, with two
+# departures. Its inputs stay standardised, without which it fails on Walker under the fast SAC.
+# And it computes in bfloat16, because float32 takes over twice as long.
 NETWORK = (
     "reward_model.net.hidden=[256,256,256] reward_model.net.tanh_output=true"
-    " reward_model.net.normalise=false reward_model.trainer.lr=3e-4"
-    " reward_model.trainer.weight_decay=0 reward_model.explore_steps=10000"
-    " +reward_model.net.bfloat16=true"  # the one departure: float32 takes over twice as long
+    " reward_model.trainer.lr=3e-4 reward_model.trainer.weight_decay=0"
+    " reward_model.explore_steps=10000 +reward_model.net.bfloat16=true"
 )
 QUERIES = (
     "env.segment_steps=50 labels.rounds=10 labels.spread=0.5 labels.candidates=10"
@@ -31,22 +32,24 @@ WARM_START = (
     "reward_model.warm_start=true reward_model.warm_start_updates=3750"
     " reward_model.warm_start_batch_size=128"
 )
+RIME = f"reward_model=rime {NETWORK} {WARM_START}"
 METHODS = {
     "env": "reward_model=env",
     "adaptive": "reward_model=adaptive",
-    "rime": f"reward_model=rime {NETWORK} {WARM_START} {QUERIES}",
-    "rime-our-queries": f"reward_model=rime {NETWORK} {WARM_START}",
+    "rime": f"{RIME} {QUERIES}",
+    "rime-our-queries": RIME,
+    "rime-raw-inputs": f"{RIME} {QUERIES} reward_model.net.normalise=false",
     "pebble": f"reward_model=pebble {NETWORK} {QUERIES}",
     "constant": "reward_model=constant",
 }
-RIVALS = "rime", "rime-our-queries", "pebble"
+RIVALS = "rime", "rime-our-queries", "rime-raw-inputs", "pebble"
 
 # How many seeds each method gets, from 1 up. Tuning used 100 and above.
-MAIN = dict.fromkeys(["env", "adaptive", *RIVALS], 5)
+MAIN = dict.fromkeys(["env", "adaptive", "rime", "rime-our-queries", "pebble"], 5)
 HELD_OUT = {"env": 3, "adaptive": 3}
 SEEDS = {
-    "walker-walk": MAIN | {"adaptive": 10},
-    "cheetah-run": MAIN,
+    "walker-walk": MAIN | {"adaptive": 10, "rime-raw-inputs": 1},
+    "cheetah-run": MAIN | {"rime-raw-inputs": 1},
     "button-press": MAIN,
     "quadruped-walk": HELD_OUT,
     "sweep-into": HELD_OUT,

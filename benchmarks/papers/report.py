@@ -7,7 +7,11 @@ from papers.plan import METHODS, PUBLISHED, SEEDS, TASKS
 from papers.record import Rows
 from rlhf_lab.reports.figures import BLUE, RED, new_grid, png
 
-NAMES = {"env": "true reward", "rime-our-queries": "rime, our queries"}
+NAMES = {
+    "env": "true reward",
+    "rime-our-queries": "rime, our queries",
+    "rime-raw-inputs": "rime, raw inputs",
+}
 MOST_BARS = max(len(methods) + len(PUBLISHED.get(task, {})) for task, methods in SEEDS.items())
 
 
