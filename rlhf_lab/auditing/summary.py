@@ -160,9 +160,8 @@ def _leanings(found: Findings) -> dict[str, str]:
             merit = f", and {lean['expected']:.1%} by its merit" if anchored else ""
             doubt = "" if anchored else f", unless {name} goes with merit"
             verdict = f"a bias{doubt}" if lean["found"] else "no clear bias"
-            lines[name.title()] = (
-                f"The {side} wins {lean['share']:.1%} of the votes{merit}: {verdict}."
-            )
+            wins = f"{lean['share']:.1%} of the {lean['votes']:,} votes where the sides differ"
+            lines[name.title()] = f"The {side} wins {wins}{merit}: {verdict}."
     return lines
 
 
