@@ -16,7 +16,7 @@ TASKS = {
 COMMON = "noise_model.rate=0.3 eval.episodes=50 eval.times=1 compile=true wandb.mode=disabled"
 
 # The rivals' published reward network, training and queries, as in conf/experiment, with two
-# departures. Its inputs stay standardised, without which it fails on Walker. And it computes in
+# departures. Its inputs stay standardised, which helps RIME on Walker. And it computes in
 # bfloat16, because float32 takes over twice as long.
 NETWORK = (
     "reward_model.net.hidden=[256,256,256] reward_model.net.tanh_output=true"
