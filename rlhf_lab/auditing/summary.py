@@ -7,6 +7,7 @@ from rlhf_lab.denoisers.checked import LEAST_CHECKS
 
 WIDE = 0.1  # an interval that more checks would be worth narrowing
 PROVES_NOTHING = 0.005  # a lower end that is not worth stating
+ROUND = 100  # checks to suggest at a time
 NAMED = 10
 WITH = {IDENTICAL: "identical sides", NO_ANSWER: "no answer", TIE: "a tie", SPLIT: "an even split"}
 
@@ -75,17 +76,17 @@ def next_step(found: Findings) -> tuple[str, str | None]:
             review = shlex.join(["rlhf-lab", "review", found.out])
             return f"{ask}.csv and repeat this audit, or answer them in a browser:", review
         return f"{ask}.csv, and then run:", command
+    count = min(ROUND, found.pairs - found.checks)
+    if count <= 0 or (found.basis == "checks" and high - low <= WIDE):
+        return "Next, train on the corrected file or on the soft labels.", None
     if found.basis == "checks":
-        if high - low <= WIDE:
-            return "Next, train on the corrected file or on the soft labels.", None
-        advice = f"To narrow the interval, check 100 more {items}"
+        advice = f"To narrow the interval, check {count} more {items}"
     else:
-        advice = (
-            f"Votes cannot show a mistake that they share. To settle the rate, check 100 {items}"
-        )
+        advice = "Votes cannot show a mistake that they share. "
+        advice += f"To settle the rate, check {count} {items}"
     if command:
-        return f"{advice}:", f"{command} --propose 100"
-    return f"{advice}: pass propose=100.", None
+        return f"{advice}:", f"{command} --propose {count}"
+    return f"{advice}: pass propose={count}.", None
 
 
 def rows(found: Findings) -> str:

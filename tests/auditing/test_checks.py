@@ -109,6 +109,15 @@ def test_the_users_own_picks_are_learned_from_but_prove_nothing(audit, tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["votes.jsonl"]
 
 
+def test_no_more_checks_are_suggested_than_there_are_pairs_left(audit, tmp_path):
+    def advice(checks):
+        found = audit(ROWS[:12], checked=dict(enumerate(TRUTH[:checks])))
+        return " ".join(command.summary(found, tmp_path).split())
+
+    assert "check 7 pairs: pass propose=7." in advice(5)
+    assert "Next, train" in advice(12)
+
+
 def test_a_check_is_by_the_sides_of_its_own_row(audit):
     row = {"prompt": "rice", "response_a": "old", "response_b": "new", "winner": "a"}
     mirror = row | {"response_a": "new", "response_b": "old"}
