@@ -22,7 +22,7 @@ from rlhf_lab.auditing.poll import NO_SIDE
 from rlhf_lab.auditing.predictions import predict
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.data.mapping import Arguments
-from rlhf_lab.data.votes import Votes
+from rlhf_lab.data.preferences.votes import Votes
 from rlhf_lab.denoisers.checked import CheckedModel
 from rlhf_lab.text.encoder import EncoderChoice
 

@@ -13,7 +13,7 @@ from datasets import Dataset, disable_progress_bars
 from peft import LoraConfig
 from transformers import PrinterCallback, TrainerCallback
 
-from rlhf_lab.data.prompts import default_prompts
+from rlhf_lab.data.language.prompts import default_prompts
 from rlhf_lab.integrations.trl import RobustDPOTrainer, RobustRewardTrainer
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

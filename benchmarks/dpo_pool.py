@@ -9,7 +9,7 @@ from torch import Tensor
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
 
 from rlhf_lab.core.files import atomic_write
-from rlhf_lab.data.prompts import default_prompts
+from rlhf_lab.data.language.prompts import default_prompts
 
 MODEL = "distilbert/distilgpt2"
 JUDGE = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"

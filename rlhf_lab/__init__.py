@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from rlhf_lab.auditing.command import audit
     from rlhf_lab.comparison.command import report
     from rlhf_lab.core.errors import LabError
-    from rlhf_lab.data.preferences import Preferences
+    from rlhf_lab.data.preferences.base import Preferences
     from rlhf_lab.engine.launch import train
     from rlhf_lab.engine.saved import load_policy, load_reward
     from rlhf_lab.integrations.gymnasium import LearnedRewardWrapper
@@ -31,7 +31,7 @@ __all__ = [
 _MODULES = {
     "LabError": "core.errors",
     "LearnedRewardWrapper": "integrations.gymnasium",
-    "Preferences": "data.preferences",
+    "Preferences": "data.preferences.base",
     "audit": "auditing.command",
     "fit_reward": "api",
     "load_policy": "engine.saved",

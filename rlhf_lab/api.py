@@ -16,7 +16,7 @@ from rlhf_lab.config.validate import check_part
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.nodes import Config, is_ref, parts_of, target
 from rlhf_lab.core.records import Labels
-from rlhf_lab.data.preferences import Preferences
+from rlhf_lab.data.preferences.base import Preferences
 from rlhf_lab.denoisers.base import Denoiser, noise_rate
 from rlhf_lab.engine.hardware import pick_device, threads
 from rlhf_lab.engine.saved import SavedReward, callable_reward

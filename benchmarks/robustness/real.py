@@ -16,7 +16,7 @@ import pandas as pd
 
 import rlhf_lab
 from rlhf_lab.auditing.comparisons import Comparisons
-from rlhf_lab.data.trajectory_preferences import read_trajectory_preferences
+from rlhf_lab.data.preferences.trajectories import read_trajectory_preferences
 from robustness.grid import Job
 from robustness.record import Row
 

@@ -12,7 +12,7 @@ import numpy as np
 from rlhf_lab.auditing.poll import NO_SIDE, Grouped
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.data.checks import UNANSWERED, check_rows, row_number
-from rlhf_lab.data.tables import Row
+from rlhf_lab.data.files.tables import Row
 
 log = logging.getLogger(__name__)
 

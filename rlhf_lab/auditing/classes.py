@@ -10,12 +10,12 @@ import numpy as np
 from rlhf_lab.auditing.poll import NO_SIDE, Grouped, Poll
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.data import mapping as columns
-from rlhf_lab.data.labelled import LABEL_NAMES, TEXT_NAMES
-from rlhf_lab.data.preferences import Export
-from rlhf_lab.data.records import Record, Table
-from rlhf_lab.data.sources import open_table
-from rlhf_lab.data.tables import Column, Picker, Reading, as_object, first_records
-from rlhf_lab.data.votes import Votes
+from rlhf_lab.data.files.records import Record, Table
+from rlhf_lab.data.files.sources import open_table
+from rlhf_lab.data.files.tables import Column, Picker, Reading, as_object, first_records
+from rlhf_lab.data.language.labelled import LABEL_NAMES, TEXT_NAMES
+from rlhf_lab.data.preferences.base import Export
+from rlhf_lab.data.preferences.votes import Votes
 
 ANNOTATOR_NAMES = "annotator", "annotator_id", "worker", "worker_id", "rater", "labeler", "judge"
 log = logging.getLogger(__name__)

@@ -25,9 +25,9 @@ from rlhf_lab.auditing.summary import basis, details, headline, next_step
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.data.mapping import HELP, Arguments, Flags, Mapping, Names
-from rlhf_lab.data.preferences import Preferences, read_preferences
-from rlhf_lab.data.text_preferences import TextPreferences
-from rlhf_lab.data.trajectory_preferences import TrajectoryPreferences
+from rlhf_lab.data.preferences.base import Preferences, read_preferences
+from rlhf_lab.data.preferences.texts import TextPreferences
+from rlhf_lab.data.preferences.trajectories import TrajectoryPreferences
 from rlhf_lab.engine.hardware import pick_device
 from rlhf_lab.text.encoder import EncoderChoice
 

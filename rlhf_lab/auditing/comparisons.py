@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 
 from rlhf_lab.auditing.poll import NO_SIDE, Grouped, Poll, distinct
 from rlhf_lab.data.mapping import SPELLINGS
-from rlhf_lab.data.preferences import Preferences
+from rlhf_lab.data.preferences.base import Preferences
 
 
 class Comparisons(Grouped):

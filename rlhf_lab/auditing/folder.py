@@ -17,12 +17,12 @@ from rlhf_lab.auditing.poll import Grouped
 from rlhf_lab.auditing.predictions import File
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.files import write_bytes, write_csv, write_text
-from rlhf_lab.data import label_export
-from rlhf_lab.data.arrays import pack_arrays
+from rlhf_lab.data.files.arrays import pack_arrays
+from rlhf_lab.data.files.records import json_lines
 from rlhf_lab.data.mapping import Mapping
-from rlhf_lab.data.preferences import Export
-from rlhf_lab.data.records import json_lines
-from rlhf_lab.data.text_preferences import TextPreferences
+from rlhf_lab.data.preferences import label_export
+from rlhf_lab.data.preferences.base import Export
+from rlhf_lab.data.preferences.texts import TextPreferences
 
 OUTPUTS = "audit.json", "labels.csv", "annotators.csv", "report.html"
 EXPORTS = "cleaned", "corrected", "soft_labels"

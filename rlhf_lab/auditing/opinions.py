@@ -9,12 +9,12 @@ import torch
 
 from rlhf_lab.auditing.comparisons import Comparisons
 from rlhf_lab.core.errors import LabError
+from rlhf_lab.data.files.sources import open_table
+from rlhf_lab.data.files.tables import Column, Picker, Row, as_object, first_records
 from rlhf_lab.data.mapping import Mapping
-from rlhf_lab.data.preferences import Preferences
-from rlhf_lab.data.sources import open_table
-from rlhf_lab.data.tables import Column, Picker, Row, as_object, first_records
-from rlhf_lab.data.text_preferences import TextPreferences
-from rlhf_lab.data.trajectory_preferences import TrajectoryPreferences
+from rlhf_lab.data.preferences.base import Preferences
+from rlhf_lab.data.preferences.texts import TextPreferences
+from rlhf_lab.data.preferences.trajectories import TrajectoryPreferences
 
 
 def score_margins(

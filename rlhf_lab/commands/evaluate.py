@@ -8,8 +8,8 @@ from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.files import check_output_path
 from rlhf_lab.core.records import summarise
 from rlhf_lab.core.rng import Stream
-from rlhf_lab.data.demonstrations import write_demonstrations
-from rlhf_lab.data.video import check_video_path, no_display, write_video
+from rlhf_lab.data.control.demonstrations import write_demonstrations
+from rlhf_lab.data.control.video import check_video_path, no_display, write_video
 from rlhf_lab.engine import evaluation
 from rlhf_lab.engine.hardware import computing
 from rlhf_lab.engine.saved import SavedRun

@@ -22,8 +22,8 @@ from rlhf_lab.auditing.predictions import File, fingerprint
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.data.answers import Answer, AnswerLog, Question
-from rlhf_lab.data.text_preferences import TextPreferences
-from rlhf_lab.data.votes import WINNERS
+from rlhf_lab.data.preferences.texts import TextPreferences
+from rlhf_lab.data.preferences.votes import WINNERS
 from rlhf_lab.engine.signals import StopRequests
 
 log = logging.getLogger(__name__)

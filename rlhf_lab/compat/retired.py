@@ -16,7 +16,7 @@ from rlhf_lab.compat.wiring import wired
 from rlhf_lab.core import nodes
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.spec import Task
-from rlhf_lab.data.arrays import pack_arrays
+from rlhf_lab.data.files.arrays import pack_arrays
 
 BYTES_A_TOKEN = 8
 FIRST_WAIT, LONGEST_WAIT = 0.5, 300.0

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlhf_lab.core.records import Corpus, Segments
-from rlhf_lab.data.votes import Votes
+from rlhf_lab.data.preferences.votes import Votes
 
 
 @dataclass(frozen=True)

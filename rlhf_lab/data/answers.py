@@ -20,9 +20,9 @@ from rlhf_lab.compat.answers import MIGRATIONS
 from rlhf_lab.core.capabilities import Scene
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.records import Labels, Segments
-from rlhf_lab.data.arrays import pack_arrays
-from rlhf_lab.data.label_export import write_preferences, write_records
-from rlhf_lab.data.votes import WINNERS
+from rlhf_lab.data.files.arrays import pack_arrays
+from rlhf_lab.data.preferences.label_export import write_preferences, write_records
+from rlhf_lab.data.preferences.votes import WINNERS
 
 FORMAT = 2
 SCHEMA = f"""

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from rlhf_lab.core.errors import LabError
+from rlhf_lab.data.files.sources import open_table
+from rlhf_lab.data.files.tables import Column, Picker, Row, as_object, first_records
 from rlhf_lab.data.mapping import SPELLINGS
-from rlhf_lab.data.preferences import Preferences
-from rlhf_lab.data.sources import open_table
-from rlhf_lab.data.tables import Column, Picker, Row, as_object, first_records
-from rlhf_lab.data.votes import WINNERS, Votes
+from rlhf_lab.data.preferences.base import Preferences
+from rlhf_lab.data.preferences.votes import WINNERS, Votes
 
 log = logging.getLogger(__name__)
 

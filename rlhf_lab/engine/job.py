@@ -17,7 +17,7 @@ from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.parts import Algo, Annotator, BaseEnv, OfflineAlgo, RewardModel
 from rlhf_lab.core.records import Labels, Metrics
 from rlhf_lab.core.state import Stateful
-from rlhf_lab.data.arrays import digest_arrays
+from rlhf_lab.data.files.arrays import digest_arrays
 from rlhf_lab.engine import evaluation
 from rlhf_lab.engine.capture import capture_updates
 from rlhf_lab.engine.hardware import keep_freed_memory

@@ -10,8 +10,8 @@ from typing import Any
 
 from rlhf_lab.core.capabilities import Filmable
 from rlhf_lab.core.errors import first_line
-from rlhf_lab.data.label_export import label_record
-from rlhf_lab.data.video import no_display, shrunk, write_video
+from rlhf_lab.data.control.video import no_display, shrunk, write_video
+from rlhf_lab.data.preferences.label_export import label_record
 from rlhf_lab.engine import evaluation
 from rlhf_lab.engine.job import Job
 

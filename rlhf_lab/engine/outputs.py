@@ -11,7 +11,7 @@ from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.files import atomic_folder, check_output_path, write_csv
 from rlhf_lab.core.records import Labels
 from rlhf_lab.data.answers import AnswerLog
-from rlhf_lab.data.label_export import write_preferences, write_text_labels
+from rlhf_lab.data.preferences.label_export import write_preferences, write_text_labels
 from rlhf_lab.denoisers.label_model import rate_columns, takes_a_side
 from rlhf_lab.engine.evaluation import NO_SAMPLE, input_importance, rewards_against_kl
 from rlhf_lab.engine.folder import RunFolder

@@ -15,7 +15,7 @@ from rlhf_lab.core.files import atomic_write
 from rlhf_lab.core.nodes import Config, is_part, target
 from rlhf_lab.core.parts import BaseEnv, Policy, RewardNet
 from rlhf_lab.core.spec import Spec, read_spec
-from rlhf_lab.data.spaces import Codec
+from rlhf_lab.data.control.spaces import Codec
 from rlhf_lab.engine.chat.saved import TunedChat, TunedReward
 from rlhf_lab.engine.checkpoint import DAMAGE, Checkpoints
 from rlhf_lab.engine.folder import RunFolder, check_format

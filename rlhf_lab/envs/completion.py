@@ -10,8 +10,8 @@ from rlhf_lab.core.records import Metrics
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Count
 from rlhf_lab.core.spec import TextSpec
-from rlhf_lab.data.prompts import default_prompts, read_prompts
-from rlhf_lab.data.splits import hold_out
+from rlhf_lab.data.language.prompts import default_prompts, read_prompts
+from rlhf_lab.data.language.splits import hold_out
 from rlhf_lab.envs.text import OneStepEnv, digest, sample_exactly
 from rlhf_lab.text import hub, words
 from rlhf_lab.text.chat import Content, as_text, latest_messages

@@ -15,8 +15,8 @@ from rlhf_lab.core.records import NO_LABEL, Corpus, Segments
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Count, Natural
 from rlhf_lab.core.spec import TextSpec
-from rlhf_lab.data.labelled import Item, check_known, read_classes, read_tags
-from rlhf_lab.data.splits import Splits, read_splits
+from rlhf_lab.data.language.labelled import Item, check_known, read_classes, read_tags
+from rlhf_lab.data.language.splits import Splits, read_splits
 from rlhf_lab.envs.text import digest, sample
 from rlhf_lab.text.codec import SEPARATOR, pack
 

@@ -16,7 +16,7 @@ from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.records import TensorOutcome
 from rlhf_lab.core.spec import Spec
 from rlhf_lab.core.state import State, Stateful
-from rlhf_lab.data.spaces import Codec
+from rlhf_lab.data.control.spaces import Codec
 
 FINAL_OBS = "final_obs", "final_observation"  # Gymnasium's key, and its name before version 1
 

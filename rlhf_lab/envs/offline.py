@@ -15,10 +15,10 @@ from rlhf_lab.core.rng import CPU, Stream
 from rlhf_lab.core.settings import Count
 from rlhf_lab.core.spec import ACTING
 from rlhf_lab.core.state import State
-from rlhf_lab.data.arrays import digest_arrays
-from rlhf_lab.data.demonstrations import read_demonstrations
-from rlhf_lab.data.logged import without_wild
-from rlhf_lab.data.spaces import spec_for
+from rlhf_lab.data.control.demonstrations import read_demonstrations
+from rlhf_lab.data.control.logged import without_wild
+from rlhf_lab.data.control.spaces import spec_for
+from rlhf_lab.data.files.arrays import digest_arrays
 from rlhf_lab.envs.gym import GymEnv
 
 log = logging.getLogger(__name__)

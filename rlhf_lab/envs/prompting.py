@@ -13,9 +13,9 @@ from rlhf_lab.core.parts import Actor
 from rlhf_lab.core.rng import CPU, Stream
 from rlhf_lab.core.settings import Count
 from rlhf_lab.core.spec import TextSpec
-from rlhf_lab.data import tabmwp
-from rlhf_lab.data.conversations import DAILY_DIALOG
-from rlhf_lab.data.questions import Question, dialogue_acts, read_questions, train_and_test
+from rlhf_lab.data.language import tabmwp
+from rlhf_lab.data.language.conversations import DAILY_DIALOG
+from rlhf_lab.data.language.questions import Question, dialogue_acts, read_questions, train_and_test
 from rlhf_lab.envs.text import OneStepEnv, digest, sample
 from rlhf_lab.text.answerer import Answerer
 from rlhf_lab.text.codec import pack

@@ -9,7 +9,7 @@ import gymnasium
 from rlhf_lab.core.errors import LabError, first_line
 from rlhf_lab.core.imports import allow_local_modules, missing_extra
 from rlhf_lab.core.spec import Spec
-from rlhf_lab.data.spaces import spec_for
+from rlhf_lab.data.control.spaces import spec_for
 
 DEFAULT_EPISODE_STEPS = 1000
 Made = TypeVar("Made")

@@ -18,7 +18,7 @@ from rlhf_lab.core.parts import Actor, Env
 from rlhf_lab.core.records import Episode, Outcome, summarise
 from rlhf_lab.core.rng import CPU, Stream
 from rlhf_lab.core.state import State
-from rlhf_lab.data.spaces import Codec, spec_for
+from rlhf_lab.data.control.spaces import Codec, spec_for
 from rlhf_lab.envs.lockstep import Lockstep
 from rlhf_lab.envs.recorder import EpisodeRecorder
 

@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium
 
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.data.spaces import spec_for
+from rlhf_lab.data.control.spaces import spec_for
 from rlhf_lab.envs.registry import DEFAULT_EPISODE_STEPS, probe
 
 SHORTEST_HORIZON = 200  # a task with shorter episodes trains for as long as one with these

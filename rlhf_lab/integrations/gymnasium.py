@@ -8,7 +8,7 @@ import gymnasium
 
 from rlhf_lab.api import FittedReward
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.data.spaces import describe
+from rlhf_lab.data.control.spaces import describe
 from rlhf_lab.engine.saved import RunPath, TrainedReward, load_reward
 
 

@@ -11,7 +11,7 @@ from rlhf_lab.core.records import Scores
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.spec import TextSpec
 from rlhf_lab.core.state import State
-from rlhf_lab.data.vhred import NAME, write_vhred
+from rlhf_lab.data.language.vhred import NAME, write_vhred
 from rlhf_lab.nets.vhred import VHRED
 from rlhf_lab.policies.tokens import score_tokens
 from rlhf_lab.text.codec import SEPARATOR, unpack

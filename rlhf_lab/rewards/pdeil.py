@@ -14,7 +14,7 @@ from rlhf_lab.core.replay import ReplayBuffer
 from rlhf_lab.core.rng import CPU, Stream
 from rlhf_lab.core.settings import Count, Fraction
 from rlhf_lab.core.spec import VECTORS, Spec
-from rlhf_lab.data.demonstrations import read_demonstrations
+from rlhf_lab.data.control.demonstrations import read_demonstrations
 from rlhf_lab.rewards.density import ActionClassifier, Gaussian
 
 STD_FLOOR = 1e-6

@@ -11,7 +11,7 @@ import pytest
 
 from rlhf_lab import LabError
 from rlhf_lab.config.compose import compose_request
-from rlhf_lab.data.thumbnails import thumbnails
+from rlhf_lab.data.control.thumbnails import thumbnails
 from rlhf_lab.engine.folder import RunFolder
 from rlhf_lab.engine.launch import _resumed_config
 from rlhf_lab.engine.outputs import export_answers

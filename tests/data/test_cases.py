@@ -9,9 +9,9 @@ import pytest
 import torch
 
 from rlhf_lab import LabError, Preferences
-from rlhf_lab.data.conversations import read_conversations
-from rlhf_lab.data.labelled import read_classes, read_tags
-from rlhf_lab.data.prompts import read_prompts
+from rlhf_lab.data.language.conversations import read_conversations
+from rlhf_lab.data.language.labelled import read_classes, read_tags
+from rlhf_lab.data.language.prompts import read_prompts
 from rlhf_lab.text import hub
 from rlhf_lab.text.codec import unpack
 from rlhf_lab.text.reward_format import tokenise

@@ -8,7 +8,7 @@ from minari.data_collector import EpisodeBuffer
 
 from rlhf_lab import LabError
 from rlhf_lab.core.spec import Spec
-from rlhf_lab.data.demonstrations import read_demonstrations
+from rlhf_lab.data.control.demonstrations import read_demonstrations
 from rlhf_lab.data.public import fetch
 from tests.helpers import public_data
 

@@ -8,8 +8,8 @@ from gymnasium import spaces
 from minari.data_collector import EpisodeBuffer
 
 from rlhf_lab import LabError, Preferences
-from rlhf_lab.data.demonstrations import read_demonstrations
-from rlhf_lab.data.spaces import Codec, spec_for
+from rlhf_lab.data.control.demonstrations import read_demonstrations
+from rlhf_lab.data.control.spaces import Codec, spec_for
 from rlhf_lab.nets.ensemble import RewardEnsemble
 from tests.helpers import make_loop, quick, toy
 from tests.preferences import aim_log, aim_pairs, write_arrays

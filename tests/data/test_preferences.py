@@ -5,7 +5,7 @@ import torch
 from gymnasium import spaces
 
 from rlhf_lab import LabError, Preferences
-from rlhf_lab.data.spaces import Codec, describe
+from rlhf_lab.data.control.spaces import Codec, describe
 from rlhf_lab.text.codec import unpack
 from tests.preferences import aim_pairs, text_rows, write_arrays, write_lines
 

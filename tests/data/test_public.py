@@ -9,7 +9,7 @@ import pytest
 
 from rlhf_lab import LabError
 from rlhf_lab.data import public
-from rlhf_lab.data.demonstrations import read_demonstrations
+from rlhf_lab.data.control.demonstrations import read_demonstrations
 from tests.helpers import SPEC
 
 

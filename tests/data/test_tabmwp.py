@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from rlhf_lab.data import public, tabmwp
+from rlhf_lab.data import public
+from rlhf_lab.data.language import tabmwp
 from tests.helpers import public_data
 
 PROBLEM = {"table": "a | 1", "table_title": "T", "question": "How many?", "unit": "cats"}

@@ -6,11 +6,11 @@ import pytest
 
 from rlhf_lab import LabError
 from rlhf_lab.core.files import write_csv
-from rlhf_lab.data.conversations import read_conversations
-from rlhf_lab.data.labelled import read_classes, read_tags
-from rlhf_lab.data.prompts import read_prompts
-from rlhf_lab.data.questions import dialogue_acts, read_questions, train_and_test
-from rlhf_lab.data.splits import read_splits, tenth
+from rlhf_lab.data.language.conversations import read_conversations
+from rlhf_lab.data.language.labelled import read_classes, read_tags
+from rlhf_lab.data.language.prompts import read_prompts
+from rlhf_lab.data.language.questions import dialogue_acts, read_questions, train_and_test
+from rlhf_lab.data.language.splits import read_splits, tenth
 from tests.helpers import make_loop, public_data, quick
 
 ROWS = [('Say "café", twice', "food"), ("Goal", "sport")]

@@ -17,8 +17,8 @@ from rlhf_lab.core.parts import Annotator, Env, Needs
 from rlhf_lab.core.records import Labels, Segments
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.data.answers import AnswerLog, Question, as_labels
-from rlhf_lab.data.label_export import pair_texts
-from rlhf_lab.data.video import no_display
+from rlhf_lab.data.control.video import no_display
+from rlhf_lab.data.preferences.label_export import pair_texts
 from rlhf_lab.noise.base import Noise, prefer_higher
 from rlhf_lab.text.codec import TextCodec
 

@@ -7,8 +7,8 @@ from functools import lru_cache
 from rlhf_lab.core.capabilities import Replayable
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.data.answers import AnswerLog, Question
-from rlhf_lab.data.thumbnails import Picture, thumbnails
-from rlhf_lab.data.video import gif, shrunk
+from rlhf_lab.data.control.thumbnails import Picture, thumbnails
+from rlhf_lab.data.control.video import gif, shrunk
 
 log = logging.getLogger(__name__)
 

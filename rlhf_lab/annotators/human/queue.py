@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from rlhf_lab.annotators.human.clips import Clips
 from rlhf_lab.data.answers import AnswerLog, Question
-from rlhf_lab.data.thumbnails import Picture
+from rlhf_lab.data.control.thumbnails import Picture
 
 HELD_SECONDS = 120  # after which someone else may get a question that was left on a screen
 FILMED_AHEAD = 3

@@ -12,10 +12,10 @@ import numpy as np
 from rlhf_lab.compat.readers.tables import Column, Layout, Row, read_sheet
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.data import public
+from rlhf_lab.data.files.tables import Reading
 from rlhf_lab.data.mapping import Mapping
-from rlhf_lab.data.tables import Reading
-from rlhf_lab.data.text_preferences import SPEC, TextPreferences, numbered
-from rlhf_lab.data.votes import Votes
+from rlhf_lab.data.preferences.texts import SPEC, TextPreferences, numbered
+from rlhf_lab.data.preferences.votes import Votes
 from rlhf_lab.text.codec import normal_form
 
 KINDS = "response", "answer", "output", "completion", "conversation"

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from rlhf_lab.core.files import atomic_folder, write_csv, write_text
-from rlhf_lab.data.label_export import write_records
-from rlhf_lab.data.votes import WINNERS
+from rlhf_lab.data.preferences.label_export import write_records
+from rlhf_lab.data.preferences.votes import WINNERS
 from rlhf_lab.engine.chat.job import ChatJob
 from rlhf_lab.engine.folder import RunFolder
 from rlhf_lab.engine.media import SUSPECTS

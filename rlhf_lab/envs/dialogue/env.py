@@ -14,8 +14,8 @@ from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Count
 from rlhf_lab.core.spec import TextSpec
 from rlhf_lab.core.state import State
-from rlhf_lab.data.conversations import DAILY_DIALOG, Conversation, read_conversations
-from rlhf_lab.data.vhred import read_vhred
+from rlhf_lab.data.language.conversations import DAILY_DIALOG, Conversation, read_conversations
+from rlhf_lab.data.language.vhred import read_vhred
 from rlhf_lab.envs.dialogue.composite import Choices, Composite
 from rlhf_lab.envs.dialogue.model_rewards import ModelRewards
 from rlhf_lab.envs.dialogue.pretraining import Pretraining

@@ -18,8 +18,8 @@ from rlhf_lab.core.cache import cache_folder
 from rlhf_lab.core.errors import LabError, first_line
 from rlhf_lab.core.rng import CPU, Stream
 from rlhf_lab.core.settings import Count, Natural, NonNegative, Positive
-from rlhf_lab.data.conversations import Conversation
-from rlhf_lab.data.vhred import FORMAT, read_vhred, write_vhred
+from rlhf_lab.data.language.conversations import Conversation
+from rlhf_lab.data.language.vhred import FORMAT, read_vhred, write_vhred
 from rlhf_lab.envs.text import digest, sample
 from rlhf_lab.nets.optimiser import Optimiser
 from rlhf_lab.nets.vhred import SIZES, VHRED

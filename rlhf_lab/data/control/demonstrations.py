@@ -15,11 +15,16 @@ from rlhf_lab.core.imports import missing_extra, require
 from rlhf_lab.core.outliers import HUGE
 from rlhf_lab.core.records import Episode
 from rlhf_lab.core.spec import Spec
-from rlhf_lab.data.arrays import Arrays, numbers, open_arrays, pack_arrays
-from rlhf_lab.data.logged import action_space_of, encode_actions, encode_observations, space_of
+from rlhf_lab.data.control.logged import (
+    action_space_of,
+    encode_actions,
+    encode_observations,
+    space_of,
+)
+from rlhf_lab.data.control.spaces import spec_for
+from rlhf_lab.data.files.arrays import Arrays, numbers, open_arrays, pack_arrays
+from rlhf_lab.data.files.tables import Reading
 from rlhf_lab.data.public import fetch, is_public
-from rlhf_lab.data.spaces import spec_for
-from rlhf_lab.data.tables import Reading
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from itertools import islice
 from typing import Any
 
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.data.records import Edit, Record, Table, as_json
-from rlhf_lab.data.text_files import TextStream, plain_line
+from rlhf_lab.data.files.records import Edit, Record, Table, as_json
+from rlhf_lab.data.files.text_files import TextStream, plain_line
 
 GAP = re.compile(r"[\s,:\ufeff]*")
 WRAPPERS = "data", "rows", "records", "items", "examples"  # keys that hold the list of records

@@ -15,7 +15,7 @@ from gymnasium import spaces
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.outliers import HUGE, tamed
 from rlhf_lab.core.spec import MAX_CHOICES, Spec
-from rlhf_lab.data.spaces import Codec
+from rlhf_lab.data.control.spaces import Codec
 
 log = logging.getLogger(__name__)
 

@@ -10,11 +10,11 @@ from typing import Any
 
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.data import public
-from rlhf_lab.data.json_records import holds_json, json_table
-from rlhf_lab.data.messages import role_of
-from rlhf_lab.data.splits import hold_out
-from rlhf_lab.data.tables import Column, Reading, read_table
-from rlhf_lab.data.text_files import TextStream, format_of
+from rlhf_lab.data.files.json_records import holds_json, json_table
+from rlhf_lab.data.files.messages import role_of
+from rlhf_lab.data.files.tables import Column, Reading, read_table
+from rlhf_lab.data.files.text_files import TextStream, format_of
+from rlhf_lab.data.language.splits import hold_out
 from rlhf_lab.text.codec import normal_form
 
 log = logging.getLogger(__name__)

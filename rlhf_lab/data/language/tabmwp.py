@@ -7,8 +7,8 @@ from pathlib import Path
 from string import ascii_uppercase
 
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.data.questions import Question
-from rlhf_lab.data.tables import Column, read_table
+from rlhf_lab.data.files.tables import Column, read_table
+from rlhf_lab.data.language.questions import Question
 
 COLUMNS = [
     *(Column([name], name) for name in ("table", "question", "answer")),

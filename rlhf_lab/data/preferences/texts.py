@@ -10,11 +10,11 @@ import torch
 
 from rlhf_lab.core.records import ELSEWHERE, Segments
 from rlhf_lab.core.spec import Spec, TextSpec
-from rlhf_lab.data.label_export import FORMAT
-from rlhf_lab.data.preferences import Export, Preferences
-from rlhf_lab.data.records import json_lines
-from rlhf_lab.data.tables import Reading
-from rlhf_lab.data.votes import WINNERS
+from rlhf_lab.data.files.records import json_lines
+from rlhf_lab.data.files.tables import Reading
+from rlhf_lab.data.preferences.base import Export, Preferences
+from rlhf_lab.data.preferences.label_export import FORMAT
+from rlhf_lab.data.preferences.votes import WINNERS
 from rlhf_lab.text.chat import (
     Content,
     as_bytes,

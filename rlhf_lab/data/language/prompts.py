@@ -5,9 +5,9 @@ from pathlib import Path
 
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.data import public
-from rlhf_lab.data.messages import content_of, with_system
-from rlhf_lab.data.tables import Column, Reading, read_table
-from rlhf_lab.data.text_files import TextStream, format_of
+from rlhf_lab.data.files.messages import content_of, with_system
+from rlhf_lab.data.files.tables import Column, Reading, read_table
+from rlhf_lab.data.files.text_files import TextStream, format_of
 from rlhf_lab.text.chat import Content
 from rlhf_lab.text.codec import normal_form
 

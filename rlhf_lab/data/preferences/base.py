@@ -13,9 +13,9 @@ import torch
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.records import Labels, Segments
 from rlhf_lab.core.spec import Spec
+from rlhf_lab.data.files.tables import Reading
 from rlhf_lab.data.mapping import HELP, Arguments, Mapping, Names
-from rlhf_lab.data.tables import Reading
-from rlhf_lab.data.votes import Votes
+from rlhf_lab.data.preferences.votes import Votes
 
 if TYPE_CHECKING:
     from gymnasium import Space
@@ -84,7 +84,7 @@ class Preferences(ABC):
             action_space: The Gymnasium space. By default, integers count from 0 to the largest
                 that is given, and anything else is an unbounded box.
         """
-        from rlhf_lab.data.trajectory_preferences import from_arrays
+        from rlhf_lab.data.preferences.trajectories import from_arrays
 
         needed = {"obs_a": obs_a, "obs_b": obs_b, "act_a": act_a, "act_b": act_b, "label": label}
         optional = {"annotator": annotator, "mask_a": mask_a, "mask_b": mask_b, "checked": checked}
@@ -155,8 +155,8 @@ class Preferences(ABC):
 
 def read_preferences(source: Any, mapping: Mapping) -> Preferences:
     """`Preferences.load`, with errors that name options as the `mapping` does."""
-    from rlhf_lab.data.preference_tables import read_text_preferences
-    from rlhf_lab.data.trajectory_preferences import holds_arrays, read_trajectory_preferences
+    from rlhf_lab.data.preferences.text_tables import read_text_preferences
+    from rlhf_lab.data.preferences.trajectories import holds_arrays, read_trajectory_preferences
 
     if isinstance(source, Preferences):
         return source

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.data.tables import Column, Reading, read_table
-from rlhf_lab.data.text_files import TextStream
+from rlhf_lab.data.files.tables import Column, Reading, read_table
+from rlhf_lab.data.files.text_files import TextStream
 from rlhf_lab.text.codec import normal_form
 
 log = logging.getLogger(__name__)

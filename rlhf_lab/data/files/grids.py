@@ -11,8 +11,8 @@ from typing import Any
 
 from rlhf_lab.core.errors import LabError, first_line
 from rlhf_lab.core.imports import require
-from rlhf_lab.data.records import Edit, Fit, Record, Table, plain_name
-from rlhf_lab.data.text_files import MAX_LINE, TextStream, plain_line
+from rlhf_lab.data.files.records import Edit, Fit, Record, Table, plain_name
+from rlhf_lab.data.files.text_files import MAX_LINE, TextStream, plain_line
 
 DELIMITERS = "\t,;|"
 HEADER_WITHIN = 20  # lines; titles may come before it

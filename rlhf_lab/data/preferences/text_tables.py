@@ -10,8 +10,22 @@ from typing import Any
 import numpy as np
 
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.data.label_export import FORMAT
-from rlhf_lab.data.layouts import (
+from rlhf_lab.data.files.messages import parsed
+from rlhf_lab.data.files.records import Record, plain_name
+from rlhf_lab.data.files.sources import open_table
+from rlhf_lab.data.files.tables import (
+    Column,
+    Reading,
+    Row,
+    as_object,
+    first_records,
+    is_true,
+    names_in,
+)
+from rlhf_lab.data.mapping import Mapping, names_a_side
+from rlhf_lab.data.preferences.base import Export
+from rlhf_lab.data.preferences.label_export import FORMAT
+from rlhf_lab.data.preferences.layouts import (
     CHECKED,
     USUAL,
     VERSION,
@@ -22,15 +36,9 @@ from rlhf_lab.data.layouts import (
     Winner,
     layouts_for,
 )
-from rlhf_lab.data.mapping import Mapping, names_a_side
-from rlhf_lab.data.messages import parsed
-from rlhf_lab.data.preferences import Export
-from rlhf_lab.data.records import Record, plain_name
-from rlhf_lab.data.shapes import shape_of
-from rlhf_lab.data.sources import open_table
-from rlhf_lab.data.tables import Column, Reading, Row, as_object, first_records, is_true, names_in
-from rlhf_lab.data.text_preferences import SPEC, TextPreferences, numbered
-from rlhf_lab.data.votes import WINNERS, Votes
+from rlhf_lab.data.preferences.shapes import shape_of
+from rlhf_lab.data.preferences.texts import SPEC, TextPreferences, numbered
+from rlhf_lab.data.preferences.votes import WINNERS, Votes
 from rlhf_lab.text.chat import Content, as_text, is_conversation
 
 log = logging.getLogger(__name__)

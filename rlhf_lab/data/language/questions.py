@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.data import public
-from rlhf_lab.data.conversations import daily_dialog
-from rlhf_lab.data.splits import hold_out
-from rlhf_lab.data.tables import Column, read_table
+from rlhf_lab.data.files.tables import Column, read_table
+from rlhf_lab.data.language.conversations import daily_dialog
+from rlhf_lab.data.language.splits import hold_out
 
 # DailyDialog's acts, as words that a small language model knows.
 ACTS = {

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rlhf_lab.core.records import Segments
-from rlhf_lab.data.video import gif
+from rlhf_lab.data.control.video import gif
 
 MOST_TRACES = 48, 16  # of observations and of actions
 WIDTH, HEIGHT, LEFT, RIGHT = 440, 34, 64, 64

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.data import public
-from rlhf_lab.data.labelled import Item, check_paired
+from rlhf_lab.data.language.labelled import Item, check_paired
 
 log = logging.getLogger(__name__)
 

@@ -11,8 +11,8 @@ import torch
 from rlhf_lab.core.files import atomic_write, write_bytes
 from rlhf_lab.core.records import Labels, Segments
 from rlhf_lab.core.spec import Spec
-from rlhf_lab.data.arrays import pack_arrays
-from rlhf_lab.data.votes import WINNERS
+from rlhf_lab.data.files.arrays import pack_arrays
+from rlhf_lab.data.preferences.votes import WINNERS
 from rlhf_lab.text.codec import SEPARATOR, TextCodec, transcript, unpack
 
 FORMAT = 1

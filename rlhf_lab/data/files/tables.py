@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.data.records import Record, Table, excerpt, plain_name
-from rlhf_lab.data.sources import open_table
+from rlhf_lab.data.files.records import Record, Table, excerpt, plain_name
+from rlhf_lab.data.files.sources import open_table
 from rlhf_lab.text.codec import normal_form
 
 log = logging.getLogger(__name__)

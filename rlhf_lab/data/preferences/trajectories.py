@@ -15,13 +15,18 @@ from gymnasium import Space
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.records import ELSEWHERE, Segments
 from rlhf_lab.core.spec import Spec
-from rlhf_lab.data.arrays import numbers, open_arrays, pack_arrays
-from rlhf_lab.data.label_export import FORMAT
-from rlhf_lab.data.logged import action_space_of, encode_actions, encode_observations, space_of
-from rlhf_lab.data.preferences import Export, Preferences
-from rlhf_lab.data.spaces import spec_for
-from rlhf_lab.data.tables import Reading
-from rlhf_lab.data.votes import Votes
+from rlhf_lab.data.control.logged import (
+    action_space_of,
+    encode_actions,
+    encode_observations,
+    space_of,
+)
+from rlhf_lab.data.control.spaces import spec_for
+from rlhf_lab.data.files.arrays import numbers, open_arrays, pack_arrays
+from rlhf_lab.data.files.tables import Reading
+from rlhf_lab.data.preferences.base import Export, Preferences
+from rlhf_lab.data.preferences.label_export import FORMAT
+from rlhf_lab.data.preferences.votes import Votes
 
 log = logging.getLogger(__name__)
 

@@ -12,10 +12,10 @@ from typing import Any
 from rlhf_lab.core.errors import LabError, first_line
 from rlhf_lab.core.imports import require
 from rlhf_lab.data import public
-from rlhf_lab.data.grids import Delimited, Workbook
-from rlhf_lab.data.json_records import holds_json, json_table
-from rlhf_lab.data.records import Edit, Fit, Record, Table
-from rlhf_lab.data.text_files import TextStream, format_of, read_bytes
+from rlhf_lab.data.files.grids import Delimited, Workbook
+from rlhf_lab.data.files.json_records import holds_json, json_table
+from rlhf_lab.data.files.records import Edit, Fit, Record, Table
+from rlhf_lab.data.files.text_files import TextStream, format_of, read_bytes
 
 FORMATS = ".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx"
 HUB_NAME = re.compile(r"(\w[\w.-]*)/(\w[\w.-]*)(?::([\w.-]+))??(?::([^:]+))?")

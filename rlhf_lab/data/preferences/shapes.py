@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from rlhf_lab.core.errors import LabError
+from rlhf_lab.data.files.messages import parsed
+from rlhf_lab.data.files.records import Record, excerpt, plain_name
+from rlhf_lab.data.files.tables import number_of
 from rlhf_lab.data.mapping import Mapping
-from rlhf_lab.data.messages import parsed
-from rlhf_lab.data.records import Record, excerpt, plain_name
-from rlhf_lab.data.tables import number_of
 
 Fields = dict[str, Any]
 ONE_HOT = {"winner_model_a": "a", "winner_model_b": "b", "winner_tie": "tie"}

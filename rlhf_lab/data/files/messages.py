@@ -10,8 +10,8 @@ from contextlib import suppress
 from typing import Any
 
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.data.records import as_json, excerpt
-from rlhf_lab.data.tables import cell_text
+from rlhf_lab.data.files.records import as_json, excerpt
+from rlhf_lab.data.files.tables import cell_text
 from rlhf_lab.text.chat import SPOKEN_OF_TOOLS, Content, Message, as_messages, as_text
 
 ROLES = {"human": "user", "gpt": "assistant", "observation": "tool"}  # ShareGPT's

@@ -8,10 +8,17 @@ from contextlib import suppress
 from typing import Any, ClassVar, NamedTuple
 
 from rlhf_lab.core.errors import LabError
+from rlhf_lab.data.files.messages import (
+    content_of,
+    history_of,
+    joined,
+    parsed,
+    split_prompt,
+    with_system,
+)
+from rlhf_lab.data.files.records import as_json, excerpt, plain_name
+from rlhf_lab.data.files.tables import Column, Picker, Row, is_true, number_of
 from rlhf_lab.data.mapping import Mapping
-from rlhf_lab.data.messages import content_of, history_of, joined, parsed, split_prompt, with_system
-from rlhf_lab.data.records import as_json, excerpt, plain_name
-from rlhf_lab.data.tables import Column, Picker, Row, is_true, number_of
 from rlhf_lab.text.chat import Content, as_text
 
 KINDS = "response", "answer", "output", "completion", "conversation", "text"

@@ -1,0 +1,1 @@
+"""Logged episodes, their spaces and their pictures."""

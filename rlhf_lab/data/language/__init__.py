@@ -1,0 +1,1 @@
+"""Data sets for the tasks on text."""

@@ -1,0 +1,1 @@
+"""Preferences between texts or trajectories, in every layout."""
