@@ -14,7 +14,7 @@ import numpy as np
 from rlhf_lab.auditing import folder as folders
 from rlhf_lab.auditing import inference, opinions
 from rlhf_lab.auditing.checks import Checks, Entry, entry, read_checks, tables_in
-from rlhf_lab.auditing.classes import Classes, ClassVotes, looks_like_classes, read_classes
+from rlhf_lab.auditing.classes import ClassVotes
 from rlhf_lab.auditing.comparisons import Comparisons
 from rlhf_lab.auditing.findings import Findings
 from rlhf_lab.auditing.judgement import assess, checked_model, fitted
@@ -24,6 +24,7 @@ from rlhf_lab.auditing.report import audit_page
 from rlhf_lab.auditing.summary import basis, details, headline, next_step
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.rng import Stream
+from rlhf_lab.data.language.classes import Classes, looks_like_classes, read_classes
 from rlhf_lab.data.mapping import HELP, Arguments, Flags, Mapping, Names
 from rlhf_lab.data.preferences.base import Preferences, read_preferences
 from rlhf_lab.data.preferences.texts import TextPreferences

@@ -1,0 +1,124 @@
+"""Class labels to audit: a table of text, label and, if it has one, annotator."""
+
+import logging
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rlhf_lab.core.errors import LabError
+from rlhf_lab.data import mapping as columns
+from rlhf_lab.data.files.records import Record, Table
+from rlhf_lab.data.files.sources import open_table
+from rlhf_lab.data.files.tables import Column, Picker, Reading, as_object, first_records
+from rlhf_lab.data.language.labelled import LABEL_NAMES, TEXT_NAMES
+from rlhf_lab.data.preferences.base import Export
+from rlhf_lab.data.preferences.votes import Votes
+
+ANNOTATOR_NAMES = "annotator", "annotator_id", "worker", "worker_id", "rater", "labeler", "judge"
+log = logging.getLogger(__name__)
+
+MOST_CLASSES = 200
+
+
+@dataclass(frozen=True)
+class Classes:
+    votes: Votes  # one for each row, whose label is a place in `classes`, or NaN
+    classes: list[str]
+    spellings: list[Any]  # of each class, as the source has it
+    texts: list[str]  # each distinct one, once
+    text: np.ndarray  # for each row
+    lines: np.ndarray
+    reading: Reading
+    table: Table
+    pick: Picker
+
+    def __len__(self) -> int:
+        return len(self.text)
+
+    def export(self, dropped: Collection[int], relabelled: Mapping[int, int]) -> Export:
+        """The source as a file, less some rows, and with new classes for others."""
+
+        def edit(at: int, record: Record) -> Any:
+            if at in dropped or at not in relabelled:
+                return None if at in dropped else record.fields
+            key = self.pick(record).keys[1] or ()
+            return _with(record.fields, key, self.spellings[relabelled[at]])
+
+        return Export(self.table.suffix, self.table.edited(edit))
+
+
+def looks_like_classes(source: Any, mapping: columns.Mapping) -> bool:
+    """A text and a label, with no other prose that could be a response."""
+    pick = _picker(mapping, None, None)
+    try:
+        table = open_table(source, pick.fit, next(iter(mapping.given("encoding")), None))
+        pick.check(table, sample := first_records(table))
+    except LabError:
+        return False
+    others = set(pick.reading(table, 0).ignored) - set(mapping.given("ignore"))
+    words = [np.mean([len(str(r.fields.get(name)).split()) for r in sample]) for name in others]
+    return all(count <= 3 for count in words)
+
+
+def read_classes(
+    source: Any, mapping: columns.Mapping, text: str | None, label: str | None
+) -> Classes:
+    pick = _picker(mapping, text, label)
+    table = open_table(source, pick.fit, next(iter(mapping.given("encoding")), None))
+    pick.check(table, first_records(table))
+    texts: dict[str, int] = {}
+    spellings: dict[str, tuple[str, Any]] = {}  # by the name with no capitals
+    rows = []
+    for row in map(pick, map(as_object, table)):
+        if not row.text(0):
+            raise LabError(f"{row.where} has no text.")
+        if name := row.text(1):
+            first, _ = spellings.setdefault(name.casefold(), (name, row.values[1]))
+            if first != name:
+                raise LabError(
+                    f"{row.where}: {name!r} is spelled {first!r} elsewhere. Keep to one."
+                )
+        rows.append((texts.setdefault(row.text(0), len(texts)), name, row.text(2), row.line))
+    if not 2 <= len(spellings) <= MOST_CLASSES:
+        raise LabError(
+            f"{table.name} has {len(spellings):,} distinct labels, and the audit takes 2 to "
+            f"{MOST_CLASSES} classes. Name the column with {mapping.option('label')}."
+        )
+    classes = dict(spellings[name] for name in sorted(spellings))
+    number = {name: float(at) for at, name in enumerate(classes)}
+    text_of, names, who, lines = zip(*rows, strict=True)
+    log.info(reading := pick.reading(table, len(rows)))
+    return Classes(
+        Votes.of(range(len(rows)), [number.get(name, np.nan) for name in names], who),
+        list(classes),
+        list(classes.values()),
+        list(texts),
+        np.array(text_of),
+        np.array(lines),
+        reading,
+        table,
+        pick,
+    )
+
+
+def _picker(mapping: columns.Mapping, text: str | None, label: str | None) -> Picker:
+    who = mapping.given("annotator")
+    return Picker(
+        [
+            Column([text] if text else TEXT_NAMES, mapping.option("text")),
+            Column([label] if label else LABEL_NAMES, mapping.option("label")),
+            Column(who or ANNOTATOR_NAMES, mapping.option("annotator") if who else None),
+        ],
+        mapping.given("ignore"),
+    )
+
+
+def _with(fields: Any, key: tuple[str, ...], value: Any) -> Any:
+    if not key:
+        return value
+    if isinstance(fields, list):
+        at = int(key[0]) % len(fields)
+        return [*fields[:at], _with(fields[at], key[1:], value), *fields[at + 1 :]]
+    return fields | {key[0]: _with(fields.get(key[0]), key[1:], value)}
