@@ -5,6 +5,7 @@ from pathlib import Path
 
 from papers import record, report
 from papers.plan import METHODS, TASKS, jobs
+
 from rlhf_lab.core.files import write_bytes
 
 if __name__ == "__main__":

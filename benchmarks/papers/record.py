@@ -6,9 +6,9 @@ import sys
 import tempfile
 from pathlib import Path
 
+from papers.plan import Job
 from runs import ROOT, timed
 
-from papers.plan import Job
 from rlhf_lab.core.files import write_csv
 
 MEASURES = "score", "success_rate", "initial_score", "reward_correlation", "labels", "steps"

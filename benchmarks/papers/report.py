@@ -5,6 +5,7 @@ from statistics import fmean
 
 from papers.plan import METHODS, PUBLISHED, SEEDS, TASKS
 from papers.record import Rows
+
 from rlhf_lab.reports.figures import BLUE, RED, new_grid, png
 
 NAMES = {

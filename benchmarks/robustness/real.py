@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from robustness.grid import Job
+from robustness.record import Row
 
 import rlhf_lab
 from rlhf_lab.auditing.comparisons import Comparisons
 from rlhf_lab.data.preferences.trajectories import read_trajectory_preferences
-from robustness.grid import Job
-from robustness.record import Row
 
 Train = Callable[..., Any]  # takes overrides, and returns the finished run
 

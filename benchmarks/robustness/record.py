@@ -12,6 +12,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
+from robustness.grid import FLOORS, Job
 
 from rlhf_lab.config.build import Builder
 from rlhf_lab.config.compose import compose_request
@@ -20,7 +21,6 @@ from rlhf_lab.core.files import write_csv
 from rlhf_lab.engine.evaluation import episode_seed
 from rlhf_lab.engine.hardware import pick_device, threads
 from rlhf_lab.engine.online import OnlineLoop
-from robustness.grid import FLOORS, Job
 
 MEASURES = {
     "score": "eval/score",

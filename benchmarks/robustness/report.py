@@ -5,14 +5,14 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-
-from rlhf_lab.comparison.statistics import Estimate
-from rlhf_lab.core.files import write_bytes
-from rlhf_lab.reports.figures import STYLES, new_grid, png
 from robustness import grid, losses, real
 from robustness.plan import reported, tune
 from robustness.record import Record
 from robustness.scores import Scores
+
+from rlhf_lab.comparison.statistics import Estimate
+from rlhf_lab.core.files import write_bytes
+from rlhf_lab.reports.figures import STYLES, new_grid, png
 
 OURS, RIVALS = "adaptive", [*grid.CANDIDATES]
 SHOWN = OURS, *RIVALS[::-1]

@@ -1,11 +1,11 @@
 """The reported runs. A score of 0 is random or zero actions, and 1 training on the true reward."""
 
 import numpy as np
-
-from rlhf_lab.comparison.statistics import Estimate, improvement, iqm
 from robustness import grid
 from robustness.grid import Job
 from robustness.record import Row
+
+from rlhf_lab.comparison.statistics import Estimate, improvement, iqm
 
 
 class Scores:
