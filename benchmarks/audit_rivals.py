@@ -17,7 +17,7 @@ from rlhf_lab.auditing.comparisons import Comparisons
 from rlhf_lab.auditing.features import embed
 from rlhf_lab.auditing.poll import NO_SIDE
 from rlhf_lab.core.action_space import ActionSpace
-from rlhf_lab.data.preferences.texts import TextPreferences
+from rlhf_lab.data.preferences.base import TextPreferences
 from rlhf_lab.text.encoder import EncoderChoice, QuickEncoder
 
 

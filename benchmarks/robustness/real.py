@@ -18,7 +18,7 @@ from robustness.record import Row
 
 import rlhf_lab
 from rlhf_lab.auditing.comparisons import Comparisons
-from rlhf_lab.data.preferences.trajectories import read_trajectory_preferences
+from rlhf_lab.data.preferences.base import read_trajectory_preferences
 
 Train = Callable[..., Any]  # takes overrides, and returns the finished run
 

@@ -17,7 +17,7 @@ from rlhf_lab.core.settings import Natural
 from rlhf_lab.core.spec import ON_FILE
 from rlhf_lab.core.state import State
 from rlhf_lab.data.files.arrays import digest_arrays
-from rlhf_lab.data.preferences.trajectories import read_trajectory_preferences
+from rlhf_lab.data.preferences.base import read_trajectory_preferences
 from rlhf_lab.data.preferences.votes import SoftCorpus
 from rlhf_lab.noise.base import Noise
 

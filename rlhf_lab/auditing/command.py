@@ -26,9 +26,12 @@ from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.data.language.classes import Classes, looks_like_classes, read_classes
 from rlhf_lab.data.mapping import HELP, Arguments, Flags, Mapping, Names
-from rlhf_lab.data.preferences.base import Preferences, read_preferences
-from rlhf_lab.data.preferences.texts import TextPreferences
-from rlhf_lab.data.preferences.trajectories import TrajectoryPreferences
+from rlhf_lab.data.preferences.base import (
+    Preferences,
+    TextPreferences,
+    TrajectoryPreferences,
+    read_preferences,
+)
 from rlhf_lab.engine.hardware import pick_device
 from rlhf_lab.text.encoder import EncoderChoice
 

@@ -13,8 +13,7 @@ from rlhf_lab.auditing.comparisons import Comparisons
 from rlhf_lab.core.action_space import ActionSpace
 from rlhf_lab.core.records import Segments
 from rlhf_lab.core.spec import Spec
-from rlhf_lab.data.preferences.texts import TextPreferences
-from rlhf_lab.data.preferences.trajectories import TrajectoryPreferences
+from rlhf_lab.data.preferences.base import TextPreferences, TrajectoryPreferences
 from rlhf_lab.text.chat import latest_turns
 from rlhf_lab.text.encoder import TextEncoder
 

@@ -21,8 +21,7 @@ from rlhf_lab.data.files.arrays import pack_arrays
 from rlhf_lab.data.files.records import json_lines
 from rlhf_lab.data.mapping import Mapping
 from rlhf_lab.data.preferences import label_export
-from rlhf_lab.data.preferences.base import Export
-from rlhf_lab.data.preferences.texts import TextPreferences
+from rlhf_lab.data.preferences.base import Export, TextPreferences
 
 OUTPUTS = "audit.json", "labels.csv", "annotators.csv", "report.html"
 EXPORTS = "cleaned", "corrected", "soft_labels"

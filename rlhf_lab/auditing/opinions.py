@@ -12,9 +12,7 @@ from rlhf_lab.core.errors import LabError
 from rlhf_lab.data.files.sources import open_table
 from rlhf_lab.data.files.tables import Column, Picker, Row, as_object, first_records
 from rlhf_lab.data.mapping import Mapping
-from rlhf_lab.data.preferences.base import Preferences
-from rlhf_lab.data.preferences.texts import TextPreferences
-from rlhf_lab.data.preferences.trajectories import TrajectoryPreferences
+from rlhf_lab.data.preferences.base import Preferences, TextPreferences, TrajectoryPreferences
 
 
 def score_margins(

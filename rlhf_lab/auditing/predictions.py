@@ -19,9 +19,7 @@ from rlhf_lab.auditing.features import embed, text_features, trajectory_features
 from rlhf_lab.auditing.poll import Grouped, Poll
 from rlhf_lab.core.cache import Cache
 from rlhf_lab.core.rng import Stream
-from rlhf_lab.data.preferences.base import Preferences
-from rlhf_lab.data.preferences.texts import TextPreferences
-from rlhf_lab.data.preferences.trajectories import TrajectoryPreferences
+from rlhf_lab.data.preferences.base import Preferences, TextPreferences, TrajectoryPreferences
 from rlhf_lab.engine.hardware import threads
 from rlhf_lab.text import hub
 from rlhf_lab.text.encoder import EncoderChoice, QuickEncoder

@@ -13,7 +13,7 @@ from rlhf_lab.auditing.judgement import Assessment
 from rlhf_lab.auditing.poll import Grouped
 from rlhf_lab.auditing.predictions import File
 from rlhf_lab.data.control.thumbnails import thumbnails
-from rlhf_lab.data.preferences.texts import TextPreferences
+from rlhf_lab.data.preferences.base import TextPreferences
 from rlhf_lab.reports.figures import BLUE, RED, new_figure, png
 from rlhf_lab.reports.pages import render
 

@@ -22,7 +22,7 @@ from rlhf_lab.auditing.predictions import File, fingerprint
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.data.answers import Answer, AnswerLog, Question
-from rlhf_lab.data.preferences.texts import TextPreferences
+from rlhf_lab.data.preferences.base import TextPreferences
 from rlhf_lab.data.preferences.votes import WINNERS
 from rlhf_lab.engine.signals import StopRequests
 

@@ -4,7 +4,7 @@ import math
 import re
 import shlex
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from rlhf_lab.core.errors import LabError
 
@@ -20,26 +20,6 @@ SPELLINGS = {
     math.nan: r"|skip(?:ped)?|n a|na|nan|null",
 }
 GRADED = "overall_preference", "preference_strength"  # HelpSteer's, below 0 for the first
-
-HELP = {
-    "prompt": "the column of prompts; several are joined",
-    "chosen": "the column of better responses",
-    "rejected": "the column of worse responses",
-    "response_a": "the column of first responses",
-    "response_b": "the column of second responses",
-    "winner": "the column that says which is better; several are one annotator each",
-    "annotator": "the column that says who voted",
-    "responses": "the column with a list of responses, or with one response a row",
-    "rating": "their ratings, where higher is better; or two columns, for two responses",
-    "rank": "their ranks, where lower is better",
-    "order": "their numbers, from the best to the worst",
-    "ignore": "columns not to read",
-    "encoding": "the file's, such as cp1251; by default it is detected",
-    "a_wins": "labels that mean that the first response is better",
-    "b_wins": "labels that mean that the second is",
-    "tie": "labels that mean a tie",
-    "skip": "labels that mean no answer",
-}
 
 
 @dataclass(frozen=True)
@@ -66,7 +46,7 @@ class Mapping:
         rank: Their ranks, where lower is better.
         order: Their numbers, from the best to the worst.
         ignore: Columns not to read.
-        encoding: The file's. By default it is detected.
+        encoding: The file's, such as cp1251. By default it is detected.
     """
 
     prompt: Names = None
@@ -92,6 +72,12 @@ class Mapping:
         values = value if isinstance(value, list | tuple) else [value]
         return [str(value) for value in values if value is not None]
 
+    def single(self, name: str) -> str | None:
+        """The value of an option that takes only one."""
+        if len(given := self.given(name)) > 1:
+            raise LabError(f"{self.option(name)} takes one value.")
+        return given[0] if given else None
+
     def option(self, name: str, value: str = "") -> str:
         """How a user sets it."""
         plain = re.fullmatch(r"[\w.-]*", value, re.ASCII)
@@ -99,28 +85,28 @@ class Mapping:
         return option if plain else f'"{option}"'
 
     def meanings(
-        self, labels: dict[str, str], columns: Collection[str] = (), ours: bool = False
+        self, labels: dict[str, str], columns: Collection[str] = (), own_format: bool = False
     ) -> dict[str, float]:
         """For each distinct label, given where it first stands: the chance that b is better.
 
-        They stand in these `columns`. In a file that is `ours`, a fraction is that very chance.
+        They stand in these `columns`. In a run's `own_format`, a fraction is that very chance.
         """
         options = {"a_wins": 0.0, "b_wins": 1.0, "tie": 0.5, "skip": math.nan}
-        told: dict[str, float] = {}
+        known: dict[str, float] = {}
         for name, meaning in options.items():
             for label in self.given(name):
-                if told.setdefault(_plain(label), meaning) is not meaning:
+                if known.setdefault(_plain(label), meaning) is not meaning:
                     raise LabError(f"The label {label!r} is given two meanings.")
-        if not told and any(column.lower() in GRADED for column in columns):
-            told = {"-1": 0.0, "1": 1.0}
-        elif not told and ours and any(re.match(r"0\.\d", label) for label in labels):
-            told = {"0": 0.0, "1": 1.0}
-        elif not told and _numbers(labels) == {"1", "2"}:
-            told = {"1": 0.0, "2": 1.0}
+        if not known and any(column.lower() in GRADED for column in columns):
+            known = {"-1": 0.0, "1": 1.0}
+        elif not known and own_format and any(re.match(r"0\.\d", label) for label in labels):
+            known = {"0": 0.0, "1": 1.0}
+        elif not known and _numbers(labels) == {"1", "2"}:
+            known = {"1": 0.0, "2": 1.0}
         sides = {"response_a": 0.0, "response_b": 1.0}
         named = {_plain(key): side for name, side in sides.items() for key in self.given(name)}
         meanings = {
-            label: self._meaning(label, where, named | told if _plain(label) in named else told)
+            label: self._meaning(label, where, named | known if _plain(label) in named else known)
             for label, where in labels.items()
         }
         self._check_both_sides(labels, meanings)
@@ -129,8 +115,8 @@ class Mapping:
     def _check_both_sides(self, labels: dict[str, str], meanings: dict[str, float]) -> None:
         """Told only that model_0 is the first, we must not take model_1 for the first as well."""
         for name, other, side in ("a_wins", "b_wins", 0), ("b_wins", "a_wins", 1):
-            told = set(map(_plain, self.given(name)))
-            same = {_plain(label) in told: label for label in labels if meanings[label] == side}
+            known = set(map(_plain, self.given(name)))
+            same = {_plain(label) in known: label for label in labels if meanings[label] == side}
             if len(same) == 2 and not self.given(other) and 1 - side not in meanings.values():
                 raise LabError(
                     f"{labels[same[False]]}: the label {same[False]!r} would mean the same side as "
@@ -138,24 +124,24 @@ class Mapping:
                     f"{self.option(name)}."
                 )
 
-    def _meaning(self, label: str, where: str, told: dict[str, float]) -> float:
-        if (plain := _plain(label)) in told:
-            return told[plain]
-        ends = told.get("0"), told.get("1")
+    def _meaning(self, label: str, where: str, known: dict[str, float]) -> float:
+        if (plain := _plain(label)) in known:
+            return known[plain]
+        ends = known.get("0"), known.get("1")
         if ends in ((0, 1), (1, 0)) and re.fullmatch(r"0\.\d+|[\d.]+e-\d+", plain):  # a soft label
             return float(plain) if ends == (0, 1) else 1 - float(plain)
-        if re.fullmatch(NUMBER, plain) and (positive := _positive_side(told)) is not None:
+        if re.fullmatch(NUMBER, plain) and (positive := _positive_side(known)) is not None:
             return 0.5 if float(plain) == 0 else positive if float(plain) > 0 else 1 - positive
         for meaning, pattern in SPELLINGS.items():
             if re.fullmatch(pattern, plain) and (plain or label in ("", "-")):
                 return meaning
-        if re.fullmatch(r"-[\d.]+", plain) and not told:
+        if re.fullmatch(r"-[\d.]+", plain) and not known:
             raise LabError(
                 f"{where}: the label {label} could mean either response. If numbers below 0 are "
                 f"for the first, add {self.option('a_wins', '-1')} {self.option('b_wins', '1')}. "
                 "Then the sign of any number picks the side, and 0 is a tie."
             )
-        if re.fullmatch(r"0|1|0\.\d+", plain) and not told:
+        if re.fullmatch(r"0|1|0\.\d+", plain) and not known:
             raise LabError(
                 f"{where}: the label {label} could mean either response. If 0 is the first, add "
                 f"{self.option('a_wins', '0')} {self.option('b_wins', '1')}. If not, say which "
@@ -166,6 +152,11 @@ class Mapping:
             f"{where}: the label {label[:40]!r} is not a, b or tie. "
             f"Say what it means with {options} or {self.option('skip')}."
         )
+
+
+# Each option's line in the docstring is also its help on the command line.
+_DESCRIBED = dict(re.findall(r"^ +(\w+): (.+)$", Mapping.__doc__ or "", re.MULTILINE))
+HELP = {field.name: _DESCRIBED.get(field.name) for field in fields(Mapping)}
 
 
 class Flags(Mapping):
@@ -195,10 +186,10 @@ def _plain(label: str) -> str:
         return " ".join(words) if words else label.strip("- ")
 
 
-def _positive_side(told: dict[str, float]) -> float | None:
+def _positive_side(known: dict[str, float]) -> float | None:
     """Where one side's labels are below 0 and the other's above, what those above mean."""
-    signs = {(float(n) > 0, told[n]) for n in _numbers(told) if told[n] in (0, 1) and float(n)}
-    zero_takes_a_side = told.get("0") in (0, 1)
+    signs = {(float(n) > 0, known[n]) for n in _numbers(known) if known[n] in (0, 1) and float(n)}
+    zero_takes_a_side = known.get("0") in (0, 1)
     for side in 0.0, 1.0:
         if signs == {(True, side), (False, 1 - side)} and not zero_takes_a_side:
             return side

@@ -13,7 +13,7 @@ from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Count, Fraction, Natural, Positive
 from rlhf_lab.data.checks import with_checks
 from rlhf_lab.data.mapping import Mapping
-from rlhf_lab.data.preferences.text_tables import read_text_preferences
+from rlhf_lab.data.preferences.base import read_text_preferences
 from rlhf_lab.envs.text import digest, sample, sample_exactly
 from rlhf_lab.envs.text_preferences import split
 from rlhf_lab.text.chat import Content

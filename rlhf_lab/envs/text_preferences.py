@@ -15,8 +15,8 @@ from rlhf_lab.core.records import Corpus
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Fraction, Natural
 from rlhf_lab.data.mapping import Mapping
-from rlhf_lab.data.preferences.text_tables import read_text_preferences
-from rlhf_lab.data.preferences.texts import TextPreferences, cut, cut_prompt
+from rlhf_lab.data.preferences.base import TextPreferences, read_text_preferences
+from rlhf_lab.data.preferences.texts import cut, cut_prompt
 from rlhf_lab.envs.text import digest, sample
 from rlhf_lab.text.chat import Content
 from rlhf_lab.text.codec import pack, side_by_side

@@ -11,7 +11,7 @@ from rlhf_lab.auditing import models
 from rlhf_lab.auditing.command import summary
 from rlhf_lab.auditing.comparisons import Comparisons
 from rlhf_lab.data.mapping import Mapping
-from rlhf_lab.data.preferences.text_tables import read_text_preferences
+from rlhf_lab.data.preferences.base import read_text_preferences
 from rlhf_lab.text.encoder import TextEncoder
 from tests.helpers import command, read_csv
 from tests.preferences import aim_pairs, as_ranked, text_rows, write_arrays, write_lines

@@ -167,10 +167,16 @@ def test_pairs_from_a_ranking_are_exported_a_line_each(tmp_path):
     assert votes(path) == [("p", "x", "z", 0.5), ("p", "y", "z", 1)]
 
 
-def test_a_damaged_utf8_file_is_refused_by_line_and_not_read_as_another_encoding(tmp_path):
+def test_a_damaged_utf8_file_is_refused_by_line_or_the_guess_is_stated(tmp_path):
     (path := tmp_path / "a.csv").write_bytes("chosen,rejected\nété,à\n".encode() + b"\xe9,b\n")
     with pytest.raises(LabError, match="line 3: this is not utf-8 text"):
-        votes(path)
+        votes(path, encoding="utf-8")
+    assert "if that garbles the text, set the encoding" in str(Preferences.load(path).reading)
+
+
+def test_utf8_is_found_after_a_long_stretch_of_ascii(tmp_path):
+    (path := tmp_path / "a.csv").write_text(f"chosen,rejected\n{'x' * 300_000},y\nété,à\n", "utf-8")
+    assert votes(path)[1] == ("", "été", "à", 0)
 
 
 def test_chosen_and_rejected_come_before_the_ratings_that_they_were_made_from():

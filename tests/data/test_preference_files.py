@@ -14,8 +14,7 @@ from hypothesis import strategies as st
 from rlhf_lab import LabError
 from rlhf_lab.data.files import text_files
 from rlhf_lab.data.mapping import Flags, Mapping
-from rlhf_lab.data.preferences.text_tables import read_text_preferences
-from rlhf_lab.data.preferences.trajectories import read_trajectory_preferences
+from rlhf_lab.data.preferences.base import read_text_preferences, read_trajectory_preferences
 from tests.helpers import SPEC
 from tests.preferences import aim_pairs, write_arrays, write_lines
 

@@ -22,13 +22,15 @@ from rlhf_lab.data.control.logged import (
     space_of,
 )
 from rlhf_lab.data.control.spaces import spec_for
-from rlhf_lab.data.files.arrays import Arrays, numbers, open_arrays, pack_arrays
+from rlhf_lab.data.files.arrays import numbers, pack_arrays, read_arrays, require_arrays
 from rlhf_lab.data.files.tables import Reading
-from rlhf_lab.data.public import fetch, is_public
+from rlhf_lab.data.public import is_public, locate
 
 log = logging.getLogger(__name__)
 
 FORMAT = 1
+ARRAYS = "obs", "actions", "terminated", "truncated", "rewards"
+IMITATION_ARRAYS = "obs", "acts", "indices", "rews"
 
 
 @dataclass(frozen=True)
@@ -58,19 +60,20 @@ def write_demonstrations(path: Path, episodes: list[Episode]) -> None:
 
 def read_demonstrations(source: str, spec: Spec | None) -> Demonstrations:
     """`source` is a file, a public file's name, or a Minari data set's folder or id."""
-    path = Path(source).expanduser()
-    if is_public(source) and not path.exists():
-        path = fetch(source)
+    path = locate(source) if is_public(source) else Path(source).expanduser()
     reading = Reading(source)
     try:
         if not path.is_file():
             found = _read_minari(path, source)
         else:
-            with open_arrays(path, "obs and actions", FORMAT) as arrays:
-                imitation = "indices" in arrays and "acts" in arrays
-                found = _read_imitation(arrays) if imitation else _read_plain(arrays)
-                reading.used, reading.ignored = arrays.account()
-        found = _checked(found, spec)
+            given, reading.ignored = read_arrays(path, FORMAT, ARRAYS + IMITATION_ARRAYS)
+            arrays = {name: np.atleast_1d(numbers(one, name)) for name, one in given.items()}
+            reading.used = sorted(arrays.keys() - {"format"})
+            imitation = arrays.keys() >= {"obs", "acts", "indices"}
+            if not imitation:
+                require_arrays([*arrays, *reading.ignored], "obs", "actions")
+            found = _read_imitation(arrays) if imitation else _read_plain(arrays)
+        found = _encoded(found, spec)
     except LabError as error:
         raise LabError(f"{source}: {error}") from error
     reading.rows = len(found.actions)
@@ -86,9 +89,9 @@ def _endings(ends: np.ndarray, ended_early: Any) -> tuple[np.ndarray, np.ndarray
     return terminated, truncated
 
 
-def _read_plain(arrays: Arrays) -> Demonstrations:
-    parts = {name.removeprefix("obs."): np.atleast_1d(arrays[name]) for name in arrays.parts("obs")}
-    obs, actions = parts["obs"] if "obs" in arrays else parts, np.atleast_1d(arrays["actions"])
+def _read_plain(arrays: dict[str, np.ndarray]) -> Demonstrations:
+    parts = {name[4:]: one for name, one in arrays.items() if name.startswith("obs.")}
+    obs, actions = arrays.get("obs", parts), arrays["actions"]
     terminated, truncated = (
         arrays[name].ravel() != 0 if name in arrays else np.zeros(len(actions), bool)
         for name in ("terminated", "truncated")
@@ -97,12 +100,12 @@ def _read_plain(arrays: Arrays) -> Demonstrations:
     return Demonstrations(obs, actions, terminated, truncated, rewards, encoded="format" in arrays)
 
 
-def _read_imitation(arrays: Arrays) -> Demonstrations:
+def _read_imitation(arrays: dict[str, np.ndarray]) -> Demonstrations:
     """It ends each episode with an observation that has no action.
 
     Its `terminal` is true at a time limit too, so only the shorter episodes count as terminated.
     """
-    obs, actions, splits = np.atleast_1d(arrays["obs"], arrays["acts"], arrays["indices"].ravel())
+    obs, actions, splits = arrays["obs"], arrays["acts"], arrays["indices"].ravel()
     ends = np.append(splits, len(actions)).astype(int)
     lengths = np.diff(ends, prepend=0)
     if len(obs) != len(actions) + len(ends) or (lengths <= 0).any():
@@ -150,7 +153,7 @@ def _joined(episodes: list[Any], steps: slice) -> Any:
     return numbers(np.concatenate([one[steps] for one in episodes]), "obs")
 
 
-def _checked(found: Demonstrations, spec: Spec | None) -> Demonstrations:
+def _encoded(found: Demonstrations, spec: Spec | None) -> Demonstrations:
     """Encoded as the environment's own steps are. Without a `spec`, the log shows its spaces."""
     count = _count(found.obs)
     if not (count and found.actions.size):

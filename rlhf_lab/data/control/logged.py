@@ -15,7 +15,7 @@ from gymnasium import spaces
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.outliers import HUGE, tamed
 from rlhf_lab.core.spec import MAX_CHOICES, Spec
-from rlhf_lab.data.control.spaces import Codec
+from rlhf_lab.data.control.spaces import Codec, action_indices
 
 log = logging.getLogger(__name__)
 
@@ -83,14 +83,7 @@ def encode_actions(
         # One number for several choices, or a 0 where the first action is later, is an index.
         index = actions.shape[1] < len(codec.sizes) or actions.min() == 0 < codec.start.min()
         sizes, start = (sizes, start) if index else (codec.sizes, codec.start)
-    chosen = _of_width(actions, name, len(sizes)) - start
-    if (invalid := (chosen < 0) | (chosen >= sizes) | (chosen % 1 != 0)).any():
-        step, part = np.argwhere(invalid)[0]
-        raise LabError(
-            f"{name} must be whole numbers from {start[part]} to {start[part] + sizes[part] - 1}, "
-            f"but row {rows[step]} has {actions[step, part]:g}."
-        )
-    return np.asarray(np.ravel_multi_index(tuple(chosen.astype(np.int64).T), sizes))
+    return action_indices(_of_width(actions, name, len(sizes)), sizes, start, name, rows)
 
 
 def without_wild(values: np.ndarray) -> np.ndarray:

@@ -131,10 +131,7 @@ class Codec:
         batch = batch.reshape(len(batch), size)
         if not self.choices:
             return batch.astype(np.float32)
-        index = batch - self.start
-        if ((index < 0) | (index >= self.sizes) | (index % 1 != 0)).any():
-            raise LabError(f"Some actions are not in the action space, {self.action_space}.")
-        return np.asarray(np.ravel_multi_index(tuple(index.astype(np.int64).T), self.sizes))
+        return action_indices(batch, self.sizes, self.start, "The actions", range(len(batch)))
 
     def raw_actions(self, actions: np.ndarray) -> np.ndarray:
         """Decode a batch of actions: each row is ready for `env.step`."""
@@ -148,6 +145,23 @@ class Codec:
             actions = np.clip(actions, *self.bounds)
         shape = (len(actions), *(self.action_space.shape or ()))
         return actions.reshape(shape).astype(self.action_space.dtype)
+
+
+def action_indices(actions: np.ndarray, sizes: Any, start: Any, name: str, rows: Any) -> np.ndarray:
+    """One index for each row of discrete choices."""
+    chosen = _from_zero(actions, sizes, start, name, rows)
+    return np.asarray(np.ravel_multi_index(tuple(chosen.astype(np.int64).T), sizes))
+
+
+def _from_zero(values: np.ndarray, sizes: Any, start: Any, name: str, rows: Any) -> np.ndarray:
+    chosen = values - start
+    if (invalid := (chosen < 0) | (chosen >= sizes) | (chosen % 1 != 0)).any():
+        step, part = np.argwhere(invalid)[0]
+        raise LabError(
+            f"{name} must be whole numbers from {start[part]} to {start[part] + sizes[part] - 1}, "
+            f"but row {rows[step]} has {values[step, part]:g}."
+        )
+    return chosen
 
 
 def _is_picture(space: Description) -> bool:
@@ -197,10 +211,8 @@ def _flattened(space: spaces.Space, batch: Any, name: str) -> np.ndarray:
     values = values.reshape(len(values), size)
     if isinstance(space, spaces.Box):
         return values
-    description = describe(space)
-    sizes, index = np.ravel(description["n"]), values - np.ravel(description["start"])
-    if ((index < 0) | (index >= sizes) | (index % 1 != 0)).any():
-        raise LabError(f"Some {name} are not in their space, {space}.")
+    sizes, start = (np.ravel(describe(space)[key]) for key in ("n", "start"))
+    index = _from_zero(values, sizes, start, f"The {name}", range(len(values)))
     return np.concatenate([index[:, [at]] == np.arange(n) for at, n in enumerate(sizes)], 1)
 
 

@@ -3,15 +3,16 @@
 import csv
 import io
 import re
+from abc import abstractmethod
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
 from rlhf_lab.core.errors import LabError, first_line
 from rlhf_lab.core.imports import require
-from rlhf_lab.data.files.records import Edit, Fit, Record, Table, plain_name
+from rlhf_lab.data.files.records import Edit, Export, HeaderScore, Record, Table, plain_name
 from rlhf_lab.data.files.text_files import MAX_LINE, TextStream, plain_line
 
 DELIMITERS = "\t,;|"
@@ -24,13 +25,16 @@ class Grid(Table):
     def _name_columns(self, names: Sequence[str], line: int) -> None:
         self.names, self.header_line = list(names), line
         self.header = f"{self.name}, line {line}"
-        self.twice = frozenset(name for name, count in Counter(names).items() if count > 1)
+        self.duplicate_names = frozenset(name for name, n in Counter(names).items() if n > 1)
 
-    def _records(self, rows: Iterable[tuple[int, list[Any], Any]]) -> Iterator[tuple[Any, Any]]:
-        """From each row's line, cells and saved form, to that form and its record or None."""
+    @abstractmethod
+    def _rows(self) -> Iterator[tuple[int, list[Any], Any]]:
+        """Each row's line, cells and saved form."""
+
+    def entries(self) -> Iterator[tuple[Any, Record | None]]:
         names, self.repeated_headers = self.names, 0
         header = {plain_name(name) for name in names}
-        for line, cells, saved in rows:
+        for line, cells, saved in self._rows():
             filled = [at for at, cell in enumerate(cells) if cell is not None and str(cell).strip()]
             if line <= self.header_line or not filled:
                 yield saved, None
@@ -44,53 +48,40 @@ class Grid(Table):
                     f"but the header has {len(names)}."
                 )
             else:
-                fields = dict(zip(names, cells, strict=False))
-                fields |= dict.fromkeys(names[len(cells) :])
+                fields = dict(zip_longest(names, cells[: len(names)]))
                 yield saved, Record(f"{self.name}, line {line}", line, fields)
 
-    def _edited(self, rows: Iterable[Any], edit: Edit) -> Iterator[tuple[Any, list[Any] | None]]:
-        """The saved form of each row that stays, and its new cells if they change."""
-        count = 0
-        for saved, record in self._records(rows):
-            fields = record and edit(count, record)
-            count += record is not None
-            if record is None or fields is record.fields:
-                yield saved, None
-            elif fields is not None:
-                names = self.names if self.twice else list(record.fields)
-                yield saved, [fields[name] for name in names]
+    def _cells_of(self, fields: dict[str, Any]) -> list[Any]:
+        return [fields[name] for name in (self.names if self.duplicate_names else fields)]
 
 
 class Delimited(Grid):
-    def __init__(self, file: TextStream, fit: Fit) -> None:
-        self.file, self.name = file, str(file.path)
-        self.encoding, self.suffix = file.encoding, file.suffix
+    def __init__(self, file: TextStream, fit: HeaderScore) -> None:
+        self.file, self.name, self.encoding = file, str(file.path), file.encoding
         csv.field_size_limit(MAX_LINE)
-        options = [
-            (at, line, mark, next(csv.reader([line], delimiter=mark, skipinitialspace=True)))
+        candidates = [
+            (at, line, sep, next(csv.reader([line], delimiter=sep, skipinitialspace=True)))
             for at, line in enumerate(islice(file.lines(), HEADER_WITHIN), 1)
             if line.strip() and not re.fullmatch(r"sep=.\n", line)
-            for mark in sorted(DELIMITERS, key=line.count, reverse=True)
-            if mark != "|" or mark in line
+            for sep in sorted(DELIMITERS, key=line.count, reverse=True)
+            if sep != "|" or sep in line
         ]
-        if not options:
+        if not candidates:
             raise LabError(f"{self.name} has no rows.")
-        at, line, self.delimiter, names = max(options, key=lambda option: fit(option[3]))
+        at, line, self.delimiter, names = max(candidates, key=lambda candidate: fit(candidate[3]))
         self._name_columns(names, at)
         # Unless the header has them too, spaces after a delimiter may be a cell's indentation.
         self.spaced = f"{self.delimiter} " in line
         self.spaced_quote = re.compile(rf'(^|{re.escape(self.delimiter)}) +"(?!")')
 
-    def __iter__(self) -> Iterator[Record]:
-        return (record for _, record in self._records(self._rows()) if record)
-
-    def edited(self, edit: Edit) -> bytes:
+    def export(self, edit: Edit) -> Export:
         def written(cells: list[Any], saved: str) -> str:
             csv.writer(text := io.StringIO(), delimiter=self.delimiter).writerow(cells)
             return text.getvalue().removesuffix("\r\n") + saved[len(saved.rstrip("\r\n")) :]
 
-        rows = self._edited(self._rows(), edit)
-        return self.file.holding(written(cells, saved) if cells else saved for saved, cells in rows)
+        rows = self._edited(edit)
+        lines = (written(self._cells_of(new), saved) if new else saved for saved, _, new in rows)
+        return Export(self.file.suffix, self.file.encode(lines))
 
     def _rows(self) -> Iterator[tuple[int, list[str], str]]:
         lines, ahead, number = self.file.saved_lines(), deque[str](), 1
@@ -116,56 +107,51 @@ class Delimited(Grid):
         reader = csv.reader(lines, delimiter=self.delimiter, strict=True, skipinitialspace=spaced)
         # Many programs write TSV without quoting, and then a quotation mark is only that.
         bare = first[:-1].split("\t")
-        whole_as_it_is = self.delimiter == "\t" and len(bare) == len(self.names)
+        unquoted_tsv = self.delimiter == "\t" and len(bare) == len(self.names)
         try:
             cells = next(reader)
         except csv.Error as error:
-            if whole_as_it_is:
+            if unquoted_tsv:
                 return bare, 1
             raise LabError(
                 f"{self.name}, line {number}: a quotation mark is not closed, or not doubled."
             ) from error
         swallowed = reader.line_num > 1 and any("\t" in cell for cell in cells)
-        return (bare, 1) if whole_as_it_is and swallowed else (cells, reader.line_num)
+        return (bare, 1) if unquoted_tsv and swallowed else (cells, reader.line_num)
 
 
 class Workbook(Grid):
     """The first sheet with the header that is wanted. A formula gives its last saved value."""
 
-    suffix = ".xlsx"
-
-    def __init__(self, path: Path, fit: Fit) -> None:
+    def __init__(self, path: Path, fit: HeaderScore) -> None:
         self.excel = require("openpyxl", "excel")
         try:
             book = self.excel.load_workbook(io.BytesIO(path.read_bytes()), data_only=True)
         except Exception as error:
             raise LabError(f"{path} is a damaged workbook: {first_line(error)}") from error
-        options = [
+        candidates = [
             (sheet, at, ["" if cell is None else str(cell) for cell in cells])
             for sheet in book.worksheets
             for at, cells in enumerate(islice(sheet.values, HEADER_WITHIN), 1)
             if any(cell is not None for cell in cells)
         ]
-        if not options:
+        if not candidates:
             raise LabError(f"{path} has no rows.")
-        self.sheet, at, names = max(options, key=lambda option: fit(option[2]))
+        self.sheet, at, names = max(candidates, key=lambda candidate: fit(candidate[2]))
         self.name = f"{path}" + f" (sheet {self.sheet.title!r})" * (len(book.worksheets) > 1)
         self._name_columns(names, at)
 
-    def __iter__(self) -> Iterator[Record]:
-        return (record for _, record in self._records(self._rows()) if record)
-
-    def edited(self, edit: Edit) -> bytes:
+    def export(self, edit: Edit) -> Export:
         """That sheet's values alone."""
         book = self.excel.Workbook()
         book.active.title = self.sheet.title
-        for saved, cells in self._edited(self._rows(), edit):
-            book.active.append(cells or saved)
+        for saved, _, fields in self._edited(edit):
+            book.active.append(self._cells_of(fields) if fields else saved)
         for row in book.active.rows:
             for cell in row:
                 cell.data_type = "s" if cell.data_type == "f" else cell.data_type  # text, as it was
         book.save(buffer := io.BytesIO())
-        return buffer.getvalue()
+        return Export(".xlsx", buffer.getvalue())
 
     def _rows(self) -> Iterator[tuple[int, list[Any], Any]]:
         return ((at, list(cells), cells) for at, cells in enumerate(self.sheet.values, 1))

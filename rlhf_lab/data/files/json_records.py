@@ -7,8 +7,8 @@ from itertools import islice
 from typing import Any
 
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.data.files.records import Edit, Record, Table, as_json
-from rlhf_lab.data.files.text_files import TextStream, plain_line
+from rlhf_lab.data.files.records import Edit, Export, Record, Table, as_json
+from rlhf_lab.data.files.text_files import TextStream, format_of, plain_line
 
 GAP = re.compile(r"[\s,:\ufeff]*")
 WRAPPERS = "data", "rows", "records", "items", "examples"  # keys that hold the list of records
@@ -16,7 +16,7 @@ WRAPPERS = "data", "rows", "records", "items", "examples"  # keys that hold the 
 
 def holds_json(file: TextStream) -> bool:
     start = next(filter(str.strip, file.lines()), "").lstrip()
-    return file.format in (".json", ".jsonl", ".ndjson") or start.startswith(("{", "[{"))
+    return format_of(file.path) in (".json", ".jsonl", ".ndjson") or start.startswith(("{", "[{"))
 
 
 def json_table(file: TextStream) -> Table:
@@ -32,26 +32,16 @@ def json_table(file: TextStream) -> Table:
 
 class JsonLines(Table):
     def __init__(self, file: TextStream) -> None:
-        self.file, self.name = file, str(file.path)
-        self.encoding, self.suffix = file.encoding, file.suffix
+        self.file, self.name, self.encoding = file, str(file.path), file.encoding
 
-    def __iter__(self) -> Iterator[Record]:
-        return (record for _, record in self._lines() if record)
+    def export(self, edit: Edit) -> Export:
+        lines = (
+            json.dumps(fields) + saved[len(saved.rstrip("\r\n")) :] if fields else saved
+            for saved, _, fields in self._edited(edit)
+        )
+        return Export(self.file.suffix, self.file.encode(lines))
 
-    def edited(self, edit: Edit) -> bytes:
-        def lines() -> Iterator[str]:
-            count = 0
-            for saved, record in self._lines():
-                fields = record and edit(count, record)
-                count += record is not None
-                if record is None or fields is record.fields:
-                    yield saved
-                elif fields is not None:
-                    yield json.dumps(fields) + saved[len(saved.rstrip("\r\n")) :]
-
-        return self.file.holding(lines())
-
-    def _lines(self) -> Iterator[tuple[str, Record | None]]:
+    def entries(self) -> Iterator[tuple[str, Record | None]]:
         for number, saved in enumerate(self.file.saved_lines(), 1):
             where, line = f"{self.name}, line {number}", plain_line(saved)
             try:
@@ -71,33 +61,28 @@ class JsonDocument(Table):
         except (ValueError, RecursionError) as error:
             raise _not_json(f"{self.name}, line {getattr(error, 'lineno', 1)}", error) from error
         self.by_id, self.unwrapped = isinstance(whole, dict), _unwrapped(whole)
-        if self.unwrapped is None:
-            self.suffix = file.suffix
 
-    def __iter__(self) -> Iterator[Record]:
+    def entries(self) -> Iterator[tuple[Any, Record]]:
         if self.unwrapped is None:
-            return (record for record, _, _ in self._members())
+            return self._members()
         where = f"{self.name}, " + ("record" if len(self.unwrapped) > 1 else "line")
-        return (Record(f"{where} {at}", at, one) for at, one in enumerate(self.unwrapped, 1))
+        return ((None, Record(f"{where} {n}", n, one)) for n, one in enumerate(self.unwrapped, 1))
 
-    def edited(self, edit: Edit) -> bytes:
+    def export(self, edit: Edit) -> Export:
         """Members that do not change stay as they were written."""
         if self.unwrapped is not None:
-            return super().edited(edit)
-        text, places, kept = self.text, [], []
-        for at, (record, place, value) in enumerate(self._members()):
-            places.append(place)
-            if (fields := edit(at, record)) is record.fields:
-                kept.append(text[place.start : place.stop])
-            elif fields is not None:
-                kept.append(text[place.start : value] + as_json(fields))
-        between = text[places[0].stop : places[1].start] if len(places) > 1 else ","
-        return self.file.holding(
-            [text[: places[0].start], between.join(kept), text[places[-1].stop :]]
+            return super().export(edit)
+        text, places = self.text, [place for place, _ in self._members()]
+        kept = (
+            text[start:value] + as_json(fields) if fields else text[start:stop]
+            for (start, value, stop), _, fields in self._edited(edit)
         )
+        between = text[places[0][2] : places[1][0]] if len(places) > 1 else ","
+        parts = text[: places[0][0]], between.join(kept), text[places[-1][2] :]
+        return Export(self.file.suffix, self.file.encode(parts))
 
-    def _members(self) -> Iterator[tuple[Record, range, int]]:
-        """Each record, the characters that it takes, and where its value starts, after any id."""
+    def _members(self) -> Iterator[tuple[tuple[int, int, int], Record]]:
+        """Where each starts, where its value does (after any id) and where it stops."""
         text, decode = self.text, json.JSONDecoder().raw_decode
 
         def next_value(at: int) -> int:
@@ -110,7 +95,7 @@ class JsonDocument(Table):
             name, at = decode(text, start) if self.by_id else (count, start)
             value, stop = decode(text, next_value(at))
             where = f"{self.name}, line {line}, record {name}"
-            yield Record(where, line, value), range(start, stop), next_value(at)
+            yield (start, next_value(at), stop), Record(where, line, value)
             previous, start, count = start, next_value(stop), count + 1
 
 

@@ -18,6 +18,7 @@ ROLES = {"human": "user", "gpt": "assistant", "observation": "tool"}  # ShareGPT
 ROLES |= {"model": "assistant", "bot": "assistant"}
 SERIALISED = re.compile(r"""\s*(\[\s*)?\{\s*['"]""")
 CHAT_KEYS = re.compile(r"""['"]role['"]\s*:|['"]from['"]\s*:\s*['"](human|gpt|system)['"]""")
+CHAT_START = re.compile(r"""\s*\[\s*\{\s*['"](role|content|from)['"]""")
 UNPARSED = ValueError, SyntaxError, TypeError, RecursionError, MemoryError
 
 
@@ -35,9 +36,7 @@ def content_of(value: Any, where: str, indented: bool = False) -> Content:
     """Space around a text is dropped, but for the first line's indentation if it is `indented`."""
     if isinstance(value, str) and SERIALISED.match(value) and CHAT_KEYS.search(value):
         chat = parsed(value)
-        if isinstance(chat, str) and re.match(
-            r"""\s*\[\s*\{\s*['"](role|content|from)['"]""", value
-        ):
+        if isinstance(chat, str) and CHAT_START.match(value):
             raise LabError(f"{where}: these chat messages are cut short or damaged: {value[:40]}")
         if _is_chat(chat):  # and not an answer in JSON that happens to have a role
             value = chat
@@ -82,8 +81,8 @@ def joined(pieces: Sequence[Content]) -> Content:
     messages: list[Message] = []
     for piece in pieces:
         if isinstance(piece, str) and messages and messages[-1]["role"] == "user":
-            if piece != (said := messages[-1]["content"]):
-                messages[-1] = messages[-1] | {"content": f"{said}\n\n{piece}"}
+            if piece != (earlier := messages[-1]["content"]):
+                messages[-1] = messages[-1] | {"content": f"{earlier}\n\n{piece}"}
         else:
             messages += as_messages(piece, "user")
     return messages

@@ -3,6 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count
 from typing import Any, NamedTuple
 
 from rlhf_lab.text.codec import normal_form
@@ -14,28 +15,47 @@ class Record(NamedTuple):
     fields: Any  # by column; in a JSON file it may be any value
 
 
+class Export(NamedTuple):
+    suffix: str  # such as .csv or .jsonl.gz
+    content: bytes
+
+
 # Given a record's number from 0, and the record: its own `fields`, new ones, or None to drop it.
 Edit = Callable[[int, Record], Any]
-Fit = Callable[[Sequence[str]], float]  # how much some names look like the header that is wanted
+HeaderScore = Callable[[Sequence[str]], float]  # how like the wanted header some names are
 
 
 class Table(ABC):
     """Records that can be read again and again. To read a new format, subclass this."""
 
     name: str
-    suffix = ".jsonl"  # of what `edited` gives
     encoding: str | None = None
     header: str | None = None  # where the columns are named, if not in each record
-    twice: frozenset[str] = frozenset()  # names that several columns have
+    duplicate_names: frozenset[str] = frozenset()
     repeated_headers = 0
 
     @abstractmethod
-    def __iter__(self) -> Iterator[Record]: ...
+    def entries(self) -> Iterator[tuple[Any, Record | None]]:
+        """Each part of the source as it was saved, and its record. A title has none."""
 
-    def edited(self, edit: Edit) -> bytes:
+    def __iter__(self) -> Iterator[Record]:
+        return (record for _, record in self.entries() if record)
+
+    def export(self, edit: Edit) -> Export:
         """A file of the edited records: of the same kind, or else JSON Lines."""
-        every = (edit(at, record) for at, record in enumerate(self))
-        return json_lines(fields for fields in every if fields is not None)
+        return Export(".jsonl", json_lines(self._edited_fields(edit)))
+
+    def _edited(self, edit: Edit) -> Iterator[tuple[Any, Record | None, Any]]:
+        """The entries that stay, each with its new fields if they change."""
+        numbers = count()
+        for saved, record in self.entries():
+            if record is None or (fields := edit(next(numbers), record)) is record.fields:
+                yield saved, record, None
+            elif fields is not None:
+                yield saved, record, fields
+
+    def _edited_fields(self, edit: Edit) -> list[Any]:
+        return [fields or record.fields for _, record, fields in self._edited(edit) if record]
 
 
 def json_lines(records: Iterable[Any]) -> bytes:

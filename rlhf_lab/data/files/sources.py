@@ -14,7 +14,7 @@ from rlhf_lab.core.imports import require
 from rlhf_lab.data import public
 from rlhf_lab.data.files.grids import Delimited, Workbook
 from rlhf_lab.data.files.json_records import holds_json, json_table
-from rlhf_lab.data.files.records import Edit, Fit, Record, Table
+from rlhf_lab.data.files.records import Edit, Export, HeaderScore, Record, Table
 from rlhf_lab.data.files.text_files import TextStream, format_of, read_bytes
 
 FORMATS = ".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx"
@@ -23,7 +23,7 @@ SPLITS = re.compile(r"(?<![a-z])(train|test|val|dev|eval)(?:id|idation|ing)?(?![
 BATCH = 1024
 
 
-def open_table(source: Any, fit: Fit, encoding: str | None = None) -> Table:
+def open_table(source: Any, fit: HeaderScore, encoding: str | None = None) -> Table:
     """A file, a folder or glob of shards, a public file's or a Hub name, or a table in memory."""
     if not isinstance(source, str | os.PathLike):
         return InMemory("The data", source)
@@ -58,7 +58,7 @@ class InMemory(Table):
             name, rows = f"{name} ({split})", rows[split]
         try:
             if hasattr(rows, "iloc"):
-                self.twice = frozenset(map(str, rows.columns[rows.columns.duplicated()]))
+                self.duplicate_names = frozenset(map(str, rows.columns[rows.columns.duplicated()]))
                 rows = rows.astype(object).where(rows.notna(), None).to_dict("records")
             elif isinstance(rows, Mapping):
                 columns = [[one] if isinstance(one, str) else one for one in rows.values()]
@@ -70,31 +70,30 @@ class InMemory(Table):
                 f"not this {type(rows).__name__}."
             ) from error
 
-    def __iter__(self) -> Iterator[Record]:
+    def entries(self) -> Iterator[tuple[None, Record]]:
         for at, fields in enumerate(self.rows):
-            yield Record(f"{self.name}, row {at}", at, _plain(fields))
+            yield None, Record(f"{self.name}, row {at}", at, _python_values(fields))
 
 
 class Parquet(Table):
     def __init__(self, path: Path) -> None:
         self.arrow, self.parquet = (require(m, "parquet") for m in ("pyarrow", "pyarrow.parquet"))
         self.path, self.name, self.gzipped = path, str(path), read_bytes(path, 1)[1]
-        self.suffix = ".parquet" + ".gz" * self.gzipped
 
-    def __iter__(self) -> Iterator[Record]:
+    def entries(self) -> Iterator[tuple[None, Record]]:
         try:
             batches = self._file().iter_batches(BATCH)
             for at, fields in enumerate(row for batch in batches for row in batch.to_pylist()):
-                yield Record(f"{self.name}, row {at}", at, fields)
+                yield None, Record(f"{self.name}, row {at}", at, fields)
         except (self.arrow.ArrowException, OSError, UnicodeError) as error:
             raise LabError(f"{self.name} is a damaged Parquet file: {first_line(error)}") from error
 
-    def edited(self, edit: Edit) -> bytes:
-        every = (edit(at, record) for at, record in enumerate(self))
-        rows = [fields for fields in every if fields is not None]
-        table = self.arrow.Table.from_pylist(rows, self._file().schema_arrow)
+    def export(self, edit: Edit) -> Export:
+        table = self.arrow.Table.from_pylist(self._edited_fields(edit), self._file().schema_arrow)
         self.parquet.write_table(table, buffer := io.BytesIO())
-        return gzip.compress(buffer.getvalue(), mtime=0) if self.gzipped else buffer.getvalue()
+        if self.gzipped:
+            return Export(".parquet.gz", gzip.compress(buffer.getvalue(), mtime=0))
+        return Export(".parquet", buffer.getvalue())
 
     def _file(self) -> Any:
         source = io.BytesIO(read_bytes(self.path)[0]) if self.gzipped else self.path
@@ -104,11 +103,13 @@ class Parquet(Table):
 class Shards(Table):
     """Files of one format and one split, in the order of their numbers."""
 
-    def __init__(self, name: str, paths: Iterable[Path], fit: Fit, encoding: str | None) -> None:
-        def numbered(path: Path) -> str:
+    def __init__(
+        self, name: str, paths: Iterable[Path], fit: HeaderScore, encoding: str | None
+    ) -> None:
+        def natural_order(path: Path) -> str:
             return re.sub(r"\d+", lambda number: number[0].zfill(12), str(path))
 
-        files = sorted(filter(Path.is_file, paths), key=numbered)
+        files = sorted(filter(Path.is_file, paths), key=natural_order)
         kinds = {(format_of(file), *SPLITS.findall(file.name.lower())): file for file in files}
         if len(kinds) != 1:
             unlike = " and ".join(file.name for file in list(kinds.values())[:2])
@@ -117,18 +118,17 @@ class Shards(Table):
                 "Name a file, or a pattern such as 'FOLDER/train-*.jsonl'."
             )
         self.name, self.tables = name, [_file(file, fit, encoding) for file in files]
-        self.encoding = (
-            " and ".join(sorted({t.encoding for t in self.tables if t.encoding})) or None
-        )
-        self.twice = frozenset().union(*(table.twice for table in self.tables))
+        encodings = {table.encoding for table in self.tables if table.encoding}
+        self.encoding = " and ".join(sorted(encodings))
+        self.duplicate_names = frozenset().union(*(t.duplicate_names for t in self.tables))
 
-    def __iter__(self) -> Iterator[Record]:
+    def entries(self) -> Iterator[tuple[None, Record]]:
         for table in self.tables:
-            yield from table
+            yield from ((None, record) for record in table)
         self.repeated_headers = sum(table.repeated_headers for table in self.tables)
 
 
-def _file(path: Path, fit: Fit, encoding: str | None) -> Table:
+def _file(path: Path, fit: HeaderScore, encoding: str | None) -> Table:
     if path.suffix.lower() in (".xls", ".ods"):
         raise LabError(f"{path} is a workbook of another kind. Save it as .xlsx or CSV.")
     if path.suffix.lower() in (".xlsx", ".xlsm"):
@@ -139,7 +139,7 @@ def _file(path: Path, fit: Fit, encoding: str | None) -> Table:
     return json_table(file) if holds_json(file) else Delimited(file, fit)
 
 
-def _folder(path: Path, fit: Fit, encoding: str | None) -> Table:
+def _folder(path: Path, fit: HeaderScore, encoding: str | None) -> Table:
     if (path / "state.json").is_file() or (path / "dataset_dict.json").is_file():
         datasets = require("datasets", "datasets")
         try:
@@ -152,9 +152,9 @@ def _folder(path: Path, fit: Fit, encoding: str | None) -> Table:
     return Shards(str(folder), (f for f in files if format_of(f) in FORMATS), fit, encoding)
 
 
-def _plain(value: Any) -> Any:
+def _python_values(value: Any) -> Any:
     """NumPy's arrays and numbers, as pandas gives them, become Python's."""
     if isinstance(value, Mapping):
-        return {str(key): _plain(part) for key, part in value.items()}
+        return {str(key): _python_values(part) for key, part in value.items()}
     value = value.tolist() if hasattr(value, "tolist") else value
-    return [_plain(part) for part in value] if isinstance(value, list | tuple) else value
+    return [_python_values(part) for part in value] if isinstance(value, list | tuple) else value

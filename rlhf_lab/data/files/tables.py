@@ -27,20 +27,21 @@ Key = tuple[str, ...]  # a column, and the path to a field within it
 @dataclass(frozen=True)
 class Column:
     names: Sequence[str]  # what it may be called, the likeliest first; a.b is a field within a
-    option: str | None  # the setting that names it; None if it may be absent
-
-    def among(self, keys: Iterable[str]) -> str | None:
-        """What these call it."""
-        key = self.key(keys)
-        return key[0] if key else None
+    option: str | None = None  # the setting that names it; None if it may be absent
 
     def key(self, keys: Iterable[str]) -> Key | None:
+        """What these call it."""
         by_name = {plain_name(key): key for key in reversed(list(keys))}
         for name in self.names:
             for head, *rest in [name], name.split("."):
                 if (key := by_name.get(plain_name(head))) is not None:
                     return key, *rest
         return None
+
+    def value(self, fields: Any, default: Any = None) -> Any:
+        """Its value in an object that has it, or else the default."""
+        key = self.key(fields) if isinstance(fields, dict) else None
+        return fields[key[0]] if key else default
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,13 +68,12 @@ class Reading:
 
     def __str__(self) -> str:
         guessed = self.encoding and not self.encoding.startswith("utf")
-        coded = f" as {self.encoding}" if self.encoding else ""
-        coded += " (if that garbles the text, set the encoding option)" if guessed else ""
-        lines = [f"{Path(self.source).name}: read {self.rows:,} rows{coded}."]
+        decoded = f" as {self.encoding}" if self.encoding else ""
+        decoded += " (if that garbles the text, set the encoding option)" if guessed else ""
+        lines = [f"{Path(self.source).name}: read {self.rows:,} rows{decoded}."]
         if self.used:
-            lines += [f"Used {', '.join(self.used)}. Ignored {_some(self.ignored) or 'nothing'}."]
-        if notes := [f"{what}: {count:,}" for what, count in self.notes.items() if count]:
-            lines += [f"{note[0].upper()}{note[1:]}." for note in notes]
+            lines += [f"Used {', '.join(self.used)}. Ignored {_listed(self.ignored) or 'nothing'}."]
+        lines += [f"{what[0].upper()}{what[1:]}: {n:,}." for what, n in self.notes.items() if n]
         return " ".join(lines)
 
 
@@ -84,8 +84,14 @@ class Picker:
         self.columns, self.ignore = columns, set(map(plain_name, ignore))
         self.found: dict[tuple[str, ...], list[Key | None]] = {}
 
+    def open(self, source: Any, encoding: str | None = None) -> Table:
+        """The source as a table that has the needed columns."""
+        table = open_table(source, self.fit, encoding)
+        self.check(table, first_records(table))
+        return table
+
     def __call__(self, record: Record) -> Row:
-        if (keys := self.found.get(names := tuple(record.fields))) is None:
+        if (keys := self.found.get(names := tuple(as_object(record).fields))) is None:
             keys = self.found[names] = self._keys(names)
         values = [key and _value(record.fields, key) for key in keys]
         return Row(record.where, record.line, values, keys)
@@ -100,17 +106,14 @@ class Picker:
         """The needed columns must be in some of these records, and none may be there twice."""
         where, rows = table.header or sample[0].where, [self(record) for record in sample]
         for at, column in enumerate(self.columns):
-            keys = {
-                k
-                for row in rows
-                if (k := row.keys[at]) and (not k[1:] or row.values[at] is not None)
-            }
+            found = [(key, row.values[at]) for row in rows if (key := row.keys[at])]
+            keys = {key[0] for key, value in found if len(key) == 1 or value is not None}
             if column.option and not keys:
                 settable = column.option.startswith(("env.", "--")) or "=" in column.option
                 cure = f" Name it with {column.option}." if settable else ""
-                present = _some([repr(name) for name in names_in(sample)])
+                present = _listed([repr(name) for name in names_in(sample)])
                 raise LabError(f"{where}: there is no {column.names[0]!r} among {present}.{cure}")
-            if twice := table.twice & {key[0] for key in keys}:
+            if twice := table.duplicate_names & keys:
                 raise LabError(f"{where}: two columns are called {min(twice)!r}.")
 
     def reading(self, table: Table, rows: int) -> Reading:
@@ -122,17 +125,24 @@ class Picker:
         return Reading(table.name, rows, table.encoding, list(map(".".join, keys)), ignored, notes)
 
     def _keys(self, names: Sequence[str]) -> list[Key | None]:
-        heeded = [name for name in names if plain_name(name) not in self.ignore]
-        return [column.key(heeded) for column in self.columns]
+        wanted = [name for name in names if plain_name(name) not in self.ignore]
+        return [column.key(wanted) for column in self.columns]
 
 
 def read_table(source: Any, columns: Sequence[Column], encoding: str | None = None) -> list[Row]:
     """The given columns of every row that is not empty. It logs what was read."""
     pick = Picker(columns)
-    table = open_table(source, pick.fit, encoding)
-    pick.check(table, first_records(table))
-    rows = [pick(as_object(record)) for record in table]
+    rows = list(map(pick, table := pick.open(source, encoding)))
     log.info(pick.reading(table, len(rows)))
+    return rows
+
+
+def read_examples(path: Path, columns: dict[str, Column], encoding: str | None) -> list[Row]:
+    """The same, where every row must fill in these columns. Errors call them by their keys."""
+    rows = read_table(path, list(columns.values()), encoding)
+    for row in rows:
+        if empty := [name for at, name in enumerate(columns) if not row.text(at)]:
+            raise LabError(f"{row.where} has no {empty[0]}.")
     return rows
 
 
@@ -181,8 +191,7 @@ def _value(value: Any, key: Key) -> Any:
     """A step into a list takes a place in it, or else that field of each of its members."""
     for at, step in enumerate(key):
         if isinstance(value, dict):
-            found = (step,) if step in value else Column([step], None).key(value)
-            value = found and value[found[0]]
+            value = value[step] if step in value else Column([step]).value(value)
         elif isinstance(value, list) and step.removeprefix("-").isdecimal():
             value = value[int(step)] if -len(value) <= int(step) < len(value) else None
         else:
@@ -190,6 +199,6 @@ def _value(value: Any, key: Key) -> Any:
     return None if isinstance(value, float) and math.isnan(value) else value  # as pandas has it
 
 
-def _some(names: Sequence[str]) -> str:
+def _listed(names: Sequence[str]) -> str:
     more = f" and {len(names) - 12} more" if len(names) > 12 else ""
     return ", ".join(name[:32] for name in names[:12]) + more

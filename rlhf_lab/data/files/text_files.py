@@ -12,16 +12,20 @@ from pathlib import Path
 from typing import Any
 
 import chardet
-import psutil
 
 from rlhf_lab.core.errors import LabError, first_line
 
 GZIP = b"\x1f\x8b"
 SAMPLE_BYTES = 2**16
-MAX_BYTES = psutil.virtual_memory().total  # unpacked, since its texts are kept in memory
+MAX_BYTES = 2**34  # unpacked
 MAX_LINE = 2**30  # characters
-ENCODINGS = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO
-RARE = [f"iso8859-{part}" for part in (3, 4, 10, 13, 14, 15, 16)]  # and like Windows-1252
+
+detect = partial(
+    chardet.detect,
+    encoding_era=chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO,
+    exclude_encodings=[f"iso8859-{part}" for part in (3, 4, 10, 13, 14, 15, 16)],  # rare
+    prefer_superset=True,
+)
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ class TextStream:
     @classmethod
     def open(cls, path: Path, encoding: str | None = None) -> "TextStream":
         """Without an `encoding`, it is detected."""
-        encoding = encoding or _encoding(_sample(path))
+        encoding = encoding or detect(_sample(path))["encoding"]
         if encoding is None:
             raise LabError(f"{path} is not a text file. Save it as UTF-8 text.")
         try:
@@ -45,14 +49,9 @@ class TextStream:
         return cls(path, codecs.lookup(encoding).name, read_bytes(path, 1)[1])
 
     @property
-    def format(self) -> str:
-        return format_of(self.path)
-
-    @property
     def suffix(self) -> str:
         """Such as .csv or .jsonl.gz."""
-        packed = self.path.suffix.lower() == ".gz"
-        return "".join(self.path.suffixes[-1 - packed :])
+        return "".join(self.path.suffixes[-2 if self.path.suffix.lower() == ".gz" else -1 :])
 
     def saved_lines(self) -> Iterator[str]:
         """With their own line ends."""
@@ -67,16 +66,15 @@ class TextStream:
                     )
                 if (size := size + len(line)) > MAX_BYTES or len(line) == MAX_LINE:
                     raise LabError(
-                        f"{self.path} is larger than memory, or has a line of 1 GiB. Split it."
+                        f"{self.path} is larger than 16 GiB, or has a line of 1 GiB. Split it."
                     )
                 yield line
 
     def lines(self) -> Iterator[str]:
         """Each ends with a line feed alone."""
-        for at, line in enumerate(self.saved_lines()):
-            yield line.rstrip("\r\n") + "\n" if at else plain_line(line)
+        return map(plain_line, self.saved_lines())
 
-    def holding(self, lines: Iterable[str]) -> bytes:
+    def encode(self, lines: Iterable[str]) -> bytes:
         """A file saved in the same way, with these lines."""
         data = b"".join(codecs.iterencode(lines, self.encoding))
         return gzip.compress(data, 6, mtime=0) if self.gzipped else data
@@ -88,7 +86,7 @@ def format_of(path: Path) -> str:
 
 
 def plain_line(saved: str) -> str:
-    """Of a table. Where files were joined, any line can start with a byte order mark."""
+    """Where files were joined, any line can start with a byte order mark."""
     return saved.removeprefix("\ufeff").rstrip("\r\n") + "\n"
 
 
@@ -115,15 +113,6 @@ def _sample(path: Path) -> bytes:
             if not piece.isascii() or b"\0" in piece:
                 return piece + file.read(SAMPLE_BYTES) + file.readline(SAMPLE_BYTES)
     return b""
-
-
-def _encoding(sample: bytes) -> str | None:
-    # A damaged UTF-8 file must be refused: read as anything else, all the rest would be garbled.
-    text = sample.decode(errors="ignore")
-    valid = len(text) - len(text.encode("ascii", "ignore"))  # characters beyond ASCII
-    if b"\0" not in sample and len(sample) - len(text.encode()) <= valid:
-        return "utf-8"
-    return chardet.detect(sample, encoding_era=ENCODINGS, exclude_encodings=RARE)["encoding"]
 
 
 # Bytes that cannot be decoded become NUL, so that the line that holds them can be named.

@@ -9,17 +9,15 @@ import numpy as np
 
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.data import mapping as columns
-from rlhf_lab.data.files.records import Record, Table
-from rlhf_lab.data.files.sources import open_table
-from rlhf_lab.data.files.tables import Column, Picker, Reading, as_object, first_records
-from rlhf_lab.data.language.labelled import LABEL_NAMES, TEXT_NAMES
-from rlhf_lab.data.preferences.base import Export
+from rlhf_lab.data.files.records import Export, Record, Table
+from rlhf_lab.data.files.tables import Column, Picker, Reading, first_records
+from rlhf_lab.data.language.labelled import LABEL_NAMES, TEXT_NAMES, check_spelling
+from rlhf_lab.data.preferences.layouts import USUAL_NAMES
 from rlhf_lab.data.preferences.votes import Votes
 
-ANNOTATOR_NAMES = "annotator", "annotator_id", "worker", "worker_id", "rater", "labeler", "judge"
 log = logging.getLogger(__name__)
 
-MOST_CLASSES = 200
+MAX_CLASSES = 200
 
 
 @dataclass(frozen=True)
@@ -46,15 +44,14 @@ class Classes:
             key = self.pick(record).keys[1] or ()
             return _with(record.fields, key, self.spellings[relabelled[at]])
 
-        return Export(self.table.suffix, self.table.edited(edit))
+        return self.table.export(edit)
 
 
 def looks_like_classes(source: Any, mapping: columns.Mapping) -> bool:
     """A text and a label, with no other prose that could be a response."""
     pick = _picker(mapping, None, None)
     try:
-        table = open_table(source, pick.fit, next(iter(mapping.given("encoding")), None))
-        pick.check(table, sample := first_records(table))
+        sample = first_records(table := pick.open(source, mapping.single("encoding")))
     except LabError:
         return False
     others = set(pick.reading(table, 0).ignored) - set(mapping.given("ignore"))
@@ -66,41 +63,28 @@ def read_classes(
     source: Any, mapping: columns.Mapping, text: str | None, label: str | None
 ) -> Classes:
     pick = _picker(mapping, text, label)
-    table = open_table(source, pick.fit, next(iter(mapping.given("encoding")), None))
-    pick.check(table, first_records(table))
+    table = pick.open(source, mapping.single("encoding"))
+    rows, seen = list(map(pick, table)), dict[str, str]()
     texts: dict[str, int] = {}
-    spellings: dict[str, tuple[str, Any]] = {}  # by the name with no capitals
-    rows = []
-    for row in map(pick, map(as_object, table)):
+    for row in rows:
         if not row.text(0):
             raise LabError(f"{row.where} has no text.")
-        if name := row.text(1):
-            first, _ = spellings.setdefault(name.casefold(), (name, row.values[1]))
-            if first != name:
-                raise LabError(
-                    f"{row.where}: {name!r} is spelled {first!r} elsewhere. Keep to one."
-                )
-        rows.append((texts.setdefault(row.text(0), len(texts)), name, row.text(2), row.line))
-    if not 2 <= len(spellings) <= MOST_CLASSES:
+        texts.setdefault(row.text(0), len(texts))
+        check_spelling(row.text(1), row.where, seen)
+    spellings = {name: row.values[1] for row in reversed(rows) if (name := row.text(1))}
+    if not 2 <= len(spellings) <= MAX_CLASSES:
         raise LabError(
             f"{table.name} has {len(spellings):,} distinct labels, and the audit takes 2 to "
-            f"{MOST_CLASSES} classes. Name the column with {mapping.option('label')}."
+            f"{MAX_CLASSES} classes. Name the column with {mapping.option('label')}."
         )
-    classes = dict(spellings[name] for name in sorted(spellings))
+    classes = sorted(spellings, key=str.casefold)
     number = {name: float(at) for at, name in enumerate(classes)}
-    text_of, names, who, lines = zip(*rows, strict=True)
+    labels = [number.get(row.text(1), np.nan) for row in rows]
+    votes = Votes.of(range(len(rows)), labels, [row.text(2) for row in rows])
+    text_of, lines = np.array([(texts[row.text(0)], row.line) for row in rows]).T.copy()
     log.info(reading := pick.reading(table, len(rows)))
-    return Classes(
-        Votes.of(range(len(rows)), [number.get(name, np.nan) for name in names], who),
-        list(classes),
-        list(classes.values()),
-        list(texts),
-        np.array(text_of),
-        np.array(lines),
-        reading,
-        table,
-        pick,
-    )
+    values = [spellings[name] for name in classes]
+    return Classes(votes, classes, values, list(texts), text_of, lines, reading, table, pick)
 
 
 def _picker(mapping: columns.Mapping, text: str | None, label: str | None) -> Picker:
@@ -109,7 +93,7 @@ def _picker(mapping: columns.Mapping, text: str | None, label: str | None) -> Pi
         [
             Column([text] if text else TEXT_NAMES, mapping.option("text")),
             Column([label] if label else LABEL_NAMES, mapping.option("label")),
-            Column(who or ANNOTATOR_NAMES, mapping.option("annotator") if who else None),
+            Column(who or USUAL_NAMES["annotator"], mapping.option("annotator") if who else None),
         ],
         mapping.given("ignore"),
     )

@@ -21,9 +21,9 @@ log = logging.getLogger(__name__)
 
 DAILY_DIALOG = "dailydialog"
 LINES = Column(
-    ["turns", "messages", "dialog", "dialogue", "conversation", "conversations", "utterances"], None
+    ["turns", "messages", "dialog", "dialogue", "conversation", "conversations", "utterances"]
 )
-ROLE = Column(["role", "from"], None)
+ROLE = Column(["role", "from"])
 TEXT = Column(["text", "content", "utterance", "message", "value"], "text")
 CONVERSATION = Column(["conversation", "conversation_id", "dialogue", "dialogue_id", "id"], "id")
 
@@ -82,20 +82,12 @@ def _read(path: Path, encoding: str | None) -> list[Conversation]:
 
 
 def _lines(where: str, record: Any) -> Conversation:
-    turns = _field(record, LINES)
+    turns = LINES.value(record, record)
     if not isinstance(turns, list):
         raise LabError(f"{where}: expected a list of lines, alone or under 'turns' or 'messages'.")
-    spoken = [
-        t for t in turns if not (isinstance(t, dict) and role_of(_field(t, ROLE)) == "system")
-    ]
-    lines = [line for turn in spoken if (line := _field(turn, TEXT)) is not None]
+    spoken = [turn for turn in turns if role_of(ROLE.value(turn)) != "system"]
+    given = (TEXT.value(turn) if isinstance(turn, dict) else turn for turn in spoken)
+    lines = [line for line in given if line is not None]
     if not all(isinstance(line, str) for line in lines):
         raise LabError(f"{where}: each line must be a text, or have one under 'text' or 'content'.")
     return [normal_form(line).strip() for line in lines]
-
-
-def _field(value: Any, column: Column) -> Any:
-    """Of an object. Anything else stands for itself."""
-    if not isinstance(value, dict):
-        return value
-    return value.get(column.among(value))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.data.files.tables import Column, Reading, read_table
+from rlhf_lab.data.files.tables import Column, Reading, read_examples
 from rlhf_lab.data.files.text_files import TextStream
 from rlhf_lab.text.codec import normal_form
 
@@ -40,17 +40,12 @@ def read_classes(
     label_column: str | None = None,
     encoding: str | None = None,
 ) -> list[Item]:
-    columns = [
-        Column([text_column] if text_column else TEXT_NAMES, "env.text_column"),
-        Column([label_column] if label_column else LABEL_NAMES, "env.label_column"),
-    ]
-    items = []
-    for row in read_table(path, columns, encoding):
-        text, label = row.text(0), row.text(1)
-        if not (text and label):
-            raise LabError(f"{row.where} has no {'label' if text else 'text'}.")
-        items.append(Item((text,), (label,), (row.where,)))
-    return items
+    columns = {
+        "text": Column([text_column] if text_column else TEXT_NAMES, "env.text_column"),
+        "label": Column([label_column] if label_column else LABEL_NAMES, "env.label_column"),
+    }
+    rows = read_examples(path, columns, encoding)
+    return [Item((row.text(0),), (row.text(1),), (row.where,)) for row in rows]
 
 
 def read_tags(path: Path, encoding: str | None = None) -> list[Item]:
@@ -121,16 +116,19 @@ def check_known(items: Sequence[Item], names: Sequence[str]) -> None:
     known, spellings = set(names), dict[str, str]()
     for item in items:
         for label, where in zip(item.labels, item.places, strict=True):
-            first = spellings.setdefault(
-                unicodedata.normalize("NFKC", label).casefold().rstrip("."), label
-            )
-            if first != label:
-                raise LabError(f"{where}: {label!r} is spelled {first!r} elsewhere. Keep to one.")
+            check_spelling(label, where, spellings)
             if label not in known:
                 raise LabError(
                     f"{where}: the label {label!r} is not in the training set, which has "
                     f"{', '.join(names[:20])}."
                 )
+
+
+def check_spelling(label: str, where: str, seen: dict[str, str]) -> None:
+    """It must not differ from a label that was `seen` only in case, width or a full stop."""
+    first = seen.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
+    if first != label:
+        raise LabError(f"{where}: {label!r} is spelled {first!r} elsewhere. Keep to one.")
 
 
 def _is_tag(cell: str) -> bool:

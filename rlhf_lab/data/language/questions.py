@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.data import public
-from rlhf_lab.data.files.tables import Column, read_table
+from rlhf_lab.data.files.tables import Column, read_examples
 from rlhf_lab.data.language.conversations import daily_dialog
 from rlhf_lab.data.language.splits import hold_out
 
@@ -33,25 +33,16 @@ Item = TypeVar("Item", bound=Question)
 def read_questions(
     path: Path, question_column: str | None, answer_column: str | None, encoding: str | None = None
 ) -> list[Question]:
-    columns = [
-        Column(
-            [question_column] if question_column else ["question", "prompt", "input", "text"],
-            "env.question_column",
-        ),
-        Column(
-            [answer_column] if answer_column else ["answer", "label", "target", "output"],
-            "env.answer_column",
-        ),
-    ]
-    questions = []
-    for row in read_table(path, columns, encoding):
-        question = Question(row.text(0), row.text(1))
-        if not (question.text and question.answer):
-            raise LabError(f"{row.where} has no {'answer' if question.text else 'question'}.")
-        if "\n" in question.answer:
+    asked = [question_column] if question_column else ["question", "prompt", "input", "text"]
+    answered = [answer_column] if answer_column else ["answer", "label", "target", "output"]
+    columns = {
+        "question": Column(asked, "env.question_column"),
+        "answer": Column(answered, "env.answer_column"),
+    }
+    for row in (rows := read_examples(path, columns, encoding)):
+        if "\n" in row.text(1):
             raise LabError(f"{row.where}: an answer must be one line.")
-        questions.append(question)
-    return questions
+    return [Question(row.text(0), row.text(1)) for row in rows]
 
 
 def train_and_test(

@@ -10,23 +10,13 @@ from typing import TypeVar
 
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.data import public
+from rlhf_lab.data.files.sources import FORMATS
 from rlhf_lab.data.language.labelled import Item, check_paired
 
 log = logging.getLogger(__name__)
 
 FILES = "train_clean", "train_clean_noisy_labels", "train_noisy", "dev", "test"
-SUFFIXES = {
-    ".tsv",
-    ".csv",
-    ".jsonl",
-    ".json",
-    ".parquet",
-    ".xlsx",
-    ".conll",
-    ".txt",
-    ".bio",
-    ".iob",
-}
+SUFFIXES = {*FORMATS, ".conll", ".txt", ".bio", ".iob"}
 
 T = TypeVar("T")
 

@@ -1,29 +1,35 @@
 """Pairwise preferences from arrays, files or tables in memory."""
 
+import logging
 import os
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
+from gymnasium import Space
 
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.core.records import Labels, Segments
+from rlhf_lab.core.records import ELSEWHERE, Labels, Segments
 from rlhf_lab.core.spec import Spec
+from rlhf_lab.data.files.arrays import pack_arrays, read_arrays, require_arrays
+from rlhf_lab.data.files.records import Export, json_lines
 from rlhf_lab.data.files.tables import Reading
 from rlhf_lab.data.mapping import HELP, Arguments, Mapping, Names
-from rlhf_lab.data.preferences.votes import Votes
+from rlhf_lab.data.preferences import trajectories
+from rlhf_lab.data.preferences.label_export import FORMAT
+from rlhf_lab.data.preferences.text_tables import TextTable
+from rlhf_lab.data.preferences.texts import SPEC, Texts, cut, cut_prompt, numbered
+from rlhf_lab.data.preferences.trajectories import NEEDED, READ, Named, Spaces
+from rlhf_lab.data.preferences.votes import WINNERS, Votes
+from rlhf_lab.text.chat import Content, as_messages, as_text, without_tools
+from rlhf_lab.text.codec import pack
 
-if TYPE_CHECKING:
-    from gymnasium import Space
-
-
-class Export(NamedTuple):
-    suffix: str  # such as .csv or .jsonl.gz
-    content: bytes
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,8 +70,8 @@ class Preferences(ABC):
         mask_a: Any = None,
         mask_b: Any = None,
         checked: Any = None,
-        observation_space: "Space | None" = None,
-        action_space: "Space | None" = None,
+        observation_space: Space | None = None,
+        action_space: Space | None = None,
     ) -> "Preferences":
         """N pairs of segments of H steps. The arrays are copied.
 
@@ -84,12 +90,12 @@ class Preferences(ABC):
             action_space: The Gymnasium space. By default, integers count from 0 to the largest
                 that is given, and anything else is an unbounded box.
         """
-        from rlhf_lab.data.preferences.trajectories import from_arrays
-
-        needed = {"obs_a": obs_a, "obs_b": obs_b, "act_a": act_a, "act_b": act_b, "label": label}
-        optional = {"annotator": annotator, "mask_a": mask_a, "mask_b": mask_b, "checked": checked}
-        given = needed | {name: value for name, value in optional.items() if value is not None}
-        return from_arrays(given, observation_space, action_space)
+        given = obs_a, obs_b, act_a, act_b, label, mask_a, mask_b, annotator, checked
+        arrays: Named = {}
+        for name, values in zip(READ, given, strict=True):
+            if values is not None or name in NEEDED:
+                arrays |= trajectories.named_arrays(name, values)
+        return TrajectoryPreferences.of(arrays, arrays, None, (observation_space, action_space))
 
     @staticmethod
     def load(source: Any, **columns: Names) -> "Preferences":
@@ -153,19 +159,150 @@ class Preferences(ABC):
     def _followed_by(self, other: Self) -> Self: ...
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class TextPreferences(Preferences):
+    texts: Texts  # each distinct prompt and response, once
+    parts: np.ndarray  # [sides, 2]: the prompt and the response of each side, as places in `texts`
+    lines: np.ndarray  # [rows]: where each starts in its file, as an editor counts
+    source: TextTable | None  # None where several were joined
+
+    def row(self, at: int) -> tuple[str, str, str]:
+        """The prompt and the two responses, as plain text."""
+        prompt, a, b = map(as_text, self.contents(at))
+        return prompt, a, b
+
+    def contents(self, at: int) -> tuple[Content, Content, Content]:
+        """The same, with conversations as lists of messages."""
+        (prompt, a), (_, b) = self.parts[self.sides[at]]
+        return self.texts.content(prompt), self.texts.content(a), self.texts.content(b)
+
+    def conversation(self, at: int) -> dict[str, Any]:
+        """A row as a chat template takes it: `prompt`, `response_a`, `response_b` and `tools`."""
+        prompt, a, b = self.contents(at)
+        messages, tools = without_tools(as_messages(prompt, "user"))
+        a, b = as_messages(a, "assistant"), as_messages(b, "assistant")
+        return {"prompt": messages, "response_a": a, "response_b": b, "tools": tools}
+
+    def segments(
+        self, rows: np.ndarray, spec: Spec | None = None, max_tokens: int = 256
+    ) -> Segments:
+        """Each side is one step: the prompt is its observation, and the response its action."""
+        prompts, responses = self.parts[self.sides[rows]].reshape(-1, 2).T
+        obs = pack([cut_prompt(self.texts.content(at), max_tokens) for at in prompts])
+        action = pack([cut(self.texts.content(at), max_tokens) for at in responses])
+        steps = (torch.from_numpy(x).view(len(rows), 2, 1, -1) for x in (obs, action))
+        ids = torch.full((len(rows), 2), ELSEWHERE)
+        return Segments(*steps, ids[..., None] == ELSEWHERE, ids)  # type: ignore[call-arg]
+
+    def export(self, dropped: Collection[int] = (), reversed: Collection[int] = ()) -> Export:
+        """Where that cannot be done in the source's own layout, it has a line for each vote."""
+        dropped, reversed = set(dropped), set(reversed)
+
+        def line(vote: int) -> dict[str, Any]:
+            label = float(self.votes.label[vote])
+            label = 1 - label if vote in reversed else label
+            contents = self.contents(self.votes.row[vote])
+            return dict(zip(["prompt", "response_a", "response_b"], contents, strict=True)) | {
+                "winner": None if np.isnan(label) else WINNERS.get(label, label),
+                "annotator": self.votes.names[self.votes.annotator[vote]],
+                "checked": bool(self.votes.checked[vote]),
+                "format": FORMAT,
+            }
+
+        kept = (vote for vote, row in enumerate(self.votes.row.tolist()) if row not in dropped)
+        original = self.source.export(dropped, reversed) if self.source else None
+        return original or Export(".jsonl", json_lines(map(line, kept)))
+
+    def _followed_by(self, other: Self) -> Any:
+        texts, parts, sides = numbered(
+            one.contents(at) for one in (self, other) for at in range(len(one))
+        )
+        used = list(dict.fromkeys(self.reading.used + other.reading.used))
+        return TextPreferences(
+            self.votes.followed_by(other.votes),
+            sides,
+            self.sided and other.sided,
+            SPEC,
+            Reading("The data", self.reading.rows + other.reading.rows, used=used),
+            texts,
+            parts,
+            np.concatenate([self.lines, other.lines]),
+            None,
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TrajectoryPreferences(Preferences):
+    pairs: Segments  # [rows, 2, step, ...]
+    source: Path | Named  # a file is read again when it is needed, to save memory
+    spaces: Spaces
+
+    @classmethod
+    def of(cls, arrays: Named, source: Path | Named, spec: Spec | None, spaces: Spaces) -> Self:
+        votes = trajectories.votes_of(arrays)
+        pairs, spec = trajectories.segments_of(arrays, spec, spaces)
+        name = str(source) if isinstance(source, Path) else "The data"
+        used = sorted(arrays.keys() - {"format"})
+        reading = Reading(name, len(pairs), used=used, notes=Counter(votes.counts()))
+        return cls(votes, trajectories.side_ids(pairs), True, spec, reading, pairs, source, spaces)
+
+    def segments(self, rows: np.ndarray, spec: Spec | None = None) -> Segments:
+        pairs = self.pairs
+        if spec is not None and spec != self.spec:
+            pairs, _ = trajectories.segments_of(self._arrays(READ), spec, self.spaces)
+        return pairs[torch.from_numpy(rows)]
+
+    def export(self, dropped: Collection[int] = (), reversed: Collection[int] = ()) -> Export:
+        arrays = self._arrays()
+        label = arrays["label"] = arrays["label"].copy()
+        label[list(reversed)] = 1 - label[list(reversed)]
+        for name, values in arrays.items():
+            if values.shape[:1] == (len(self),):
+                arrays[name] = np.delete(values, list(dropped), 0)
+        return Export(".npz", pack_arrays(arrays))
+
+    def _followed_by(self, other: Self) -> Self:
+        both = trajectories.concatenated(self._arrays(READ), other._arrays(READ))
+        obs, action = (self.spaces[at] or other.spaces[at] for at in range(2))
+        return self.of(both, both, None, (obs, action))
+
+    def _arrays(self, names: Collection[str] = ()) -> Named:
+        """As they were given. Without `names`, a file's other arrays are among them."""
+        if isinstance(self.source, Path):
+            return read_arrays(self.source, FORMAT, names)[0]
+        return dict(self.source)
+
+
 def read_preferences(source: Any, mapping: Mapping) -> Preferences:
     """`Preferences.load`, with errors that name options as the `mapping` does."""
-    from rlhf_lab.data.preferences.text_tables import read_text_preferences
-    from rlhf_lab.data.preferences.trajectories import holds_arrays, read_trajectory_preferences
-
     if isinstance(source, Preferences):
         return source
-    if isinstance(source, str | os.PathLike):
-        path = Path(source).expanduser()
-        if holds_arrays(path):
-            if mapping != type(mapping)():
-                raise LabError(
-                    f"{source} holds arrays, whose names are fixed: drop the mapping options."
-                )
-            return read_trajectory_preferences(path)
-    return read_text_preferences(source, mapping)
+    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    if path is None or not trajectories.holds_arrays(path):
+        return read_text_preferences(source, mapping)
+    if mapping != type(mapping)():
+        raise LabError(f"{source} holds arrays, whose names are fixed: drop the mapping options.")
+    return read_trajectory_preferences(path)
+
+
+def read_text_preferences(source: Any, mapping: Mapping) -> TextPreferences:
+    """`source` is anything that `open_table` takes. It logs what was read."""
+    table = TextTable(source, mapping)
+    log.info(reading := table.reading())
+    contents = table.texts, table.parts, np.array(table.lines), table
+    return TextPreferences(table.votes, table.sides, table.layout.sided, SPEC, reading, *contents)
+
+
+def read_trajectory_preferences(path: Path, spec: Spec | None = None) -> TrajectoryPreferences:
+    """Without a `spec` to hold the file to, it shows its own."""
+    try:
+        if not path.is_file():
+            raise LabError("there is no such file.")
+        arrays, ignored = read_arrays(path, FORMAT, READ)
+        require_arrays([*arrays, *ignored], *NEEDED)
+        found = TrajectoryPreferences.of(arrays, path, spec, (None, None))
+    except LabError as error:
+        raise LabError(f"{path}: {error}") from error
+    found.reading.ignored = ignored
+    log.info(found.reading)
+    return found

@@ -1,6 +1,5 @@
 """A run's labels as a file: `.npz` for trajectories, JSON Lines for text."""
 
-import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,10 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from rlhf_lab.core.files import atomic_write, write_bytes
+from rlhf_lab.core.files import write_bytes
 from rlhf_lab.core.records import Labels, Segments
 from rlhf_lab.core.spec import Spec
 from rlhf_lab.data.files.arrays import pack_arrays
+from rlhf_lab.data.files.records import json_lines
 from rlhf_lab.data.preferences.votes import WINNERS
 from rlhf_lab.text.codec import SEPARATOR, TextCodec, transcript, unpack
 
@@ -52,9 +52,7 @@ def label_record(label: Labels, name: str | int, spec: Spec) -> dict[str, Any]:
 
 
 def write_records(path: Path, records: Iterable[dict[str, Any]]) -> None:
-    with atomic_write(path) as file:
-        for record in records:
-            file.write(json.dumps(record | {"format": FORMAT}, ensure_ascii=False).encode() + b"\n")
+    write_bytes(path, json_lines(record | {"format": FORMAT} for record in records))
 
 
 def pair_texts(pair: Segments, codec: TextCodec) -> dict[str, str]:
@@ -75,6 +73,6 @@ def _answer(label: Labels, spec: Spec) -> dict[str, Any]:
 
 
 def _conversation(segment: Segments, codec: TextCodec) -> str:
-    heard = [text.rpartition(SEPARATOR)[2] for text in unpack(segment.obs[segment.mask])]
-    said = codec.texts(segment.action[segment.mask])
-    return transcript([line for pair in zip(heard, said, strict=True) for line in pair])
+    prompts = [text.rpartition(SEPARATOR)[2] for text in unpack(segment.obs[segment.mask])]
+    replies = codec.texts(segment.action[segment.mask])
+    return transcript([line for pair in zip(prompts, replies, strict=True) for line in pair])

@@ -22,7 +22,7 @@ from rlhf_lab.data.mapping import Mapping
 from rlhf_lab.text.chat import Content, as_text
 
 KINDS = "response", "answer", "output", "completion", "conversation", "text"
-USUAL = {
+USUAL_NAMES = {
     "prompt": ["prompt", "question", "instruction", "query", "conversations", "messages"],
     "system": ["system", "system_prompt", "system_message"],
     "chosen": ["chosen", "preferred_output", "chosen_response"],
@@ -36,7 +36,8 @@ USUAL = {
     "rating": ["rating", "score", "overall_score", "helpfulness", "label", "thumbs"],
     "rank": ["rank", "ranks"],
 }
-NEIGHBOURS = 15  # the most later responses that one is paired with, so that pairs stay linear
+RESPONSE = Column([*USUAL_NAMES["response"], "text"])  # within a member of a list of them
+MAX_PAIRS_EACH = 15  # later responses that one is paired with, so that pairs stay linear
 # Where every layout has these columns. Its own come first, so these count from the end.
 SYSTEM, TOOLS, HISTORY, ANNOTATOR, CHECKED, VERSION = range(-6, 0)
 
@@ -44,7 +45,8 @@ SYSTEM, TOOLS, HISTORY, ANNOTATOR, CHECKED, VERSION = range(-6, 0)
 class Label(NamedTuple):
     text: str
     column: str
-    ours: bool  # whether a run wrote it
+    at: int  # the column's place among the layout's
+    own_format: bool  # whether a run wrote it
 
 
 class Pair(NamedTuple):
@@ -63,19 +65,15 @@ class Layout(ABC):
         self.mapping, self.notes = mapping, Counter[str]()
         own = self.columns()
         # In Alpaca's layout, `input` is what an instruction is about.
-        usual = [Column(names, None) for names in (["context"], USUAL["prompt"], ["input"])]
+        usual = [Column(names) for names in (["context"], USUAL_NAMES["prompt"], ["input"])]
         prompts = [
             Column([key], mapping.option("prompt")) for key in mapping.given("prompt")
         ] or usual
         self.prompts = range(len(own), len(own) + len(prompts))
         named = set(map(plain_name, mapping.given("prompt")))
-        context = [USUAL["system"], ["tools"], ["history"]]
-        rest = [Column([name for name in names if name not in named], None) for names in context]
-        rest += [
-            self.column("annotator", False),
-            Column(["checked"], None),
-            Column(["format"], None),
-        ]
+        context = [USUAL_NAMES["system"], ["tools"], ["history"]]
+        rest = [Column([name for name in names if name not in named]) for names in context]
+        rest += [self.column("annotator", False), Column(["checked"]), Column(["format"])]
         self.pick = Picker([*own, *prompts, *rest], mapping.given("ignore"))
 
     @abstractmethod
@@ -85,10 +83,10 @@ class Layout(ABC):
     def pairs(self, rows: Iterable[Row]) -> Iterator[Pair]: ...
 
     def column(self, name: str, needed: bool = True, usual: Sequence[str] = ()) -> Column:
-        given, option = self.mapping.given(name), self.mapping.option(name)
-        if len(given) > 1:
-            raise LabError(f"{option} takes one column.")
-        return Column(given or usual or USUAL[name], option if needed or given else None)
+        given, option = self.mapping.single(name), self.mapping.option(name)
+        if given:
+            return Column([given], option)
+        return Column(usual or USUAL_NAMES[name], option if needed else None)
 
     def has_prompt(self, row: Row) -> bool:
         return any(row.keys[at] for at in self.prompts)
@@ -99,13 +97,8 @@ class Layout(ABC):
         sides = [content_of(side, where, indented=True) for side in (a, b)]
         self.notes["pairs with an empty response"] += not all(sides)
         prompt, first, second = split_prompt(None if implicit else self.prompt(row), *sides)
-        if (
-            first == second
-            and isinstance(a, str)
-            and isinstance(b, str)
-            and a != b
-            and not implicit
-        ):
+        plain = isinstance(a, str) and isinstance(b, str) and not implicit
+        if plain and first == second and a != b:  # they may differ only in a leading space
             first, second = (" " * text.startswith(" ") + as_text(first) for text in (a, b))
         if values[HISTORY]:
             prompt = joined([history_of(values[HISTORY], where), prompt])
@@ -134,8 +127,8 @@ class Layout(ABC):
     def by_score(self, row: Row, scored: Sequence[tuple[Any, float]]) -> Iterator[Pair]:
         """Every pair of these responses. The higher score wins, and equal scores are a tie."""
         for first, (a, low) in enumerate(scored):
-            for b, high in scored[first + 1 : first + 1 + NEIGHBOURS]:
-                yield self.pair(row, a, b, [(_chance(low, high), row.text(ANNOTATOR))])
+            for b, high in scored[first + 1 : first + 1 + MAX_PAIRS_EACH]:
+                yield self.pair(row, a, b, [(_label_from_scores(low, high), row.text(ANNOTATOR))])
 
 
 class Chosen(Layout):
@@ -148,20 +141,21 @@ class Chosen(Layout):
         scores = (
             [f"score_{side}", f"{side}_score", f"{side}_rating"] for side in ("chosen", "rejected")
         )
-        optional = (Column(names, None) for names in (*scores, ["tie"], ["soft_label"]))
+        optional = (Column(names) for names in (*scores, ["tie"], ["soft_label"]))
         return [self.column("chosen"), self.column("rejected"), *optional]
 
     def pairs(self, rows: Iterable[Row]) -> Iterator[Pair]:
         for row in rows:
-            tied = False
+            *scores, tie, soft_label = row.values[2:6]
+            tied = is_true(tie)
             with suppress(LabError):  # they need not be numbers, since the columns say who won
-                tied = row.values[2] is not None and (
-                    number_of(row.values[2], row.where) == number_of(row.values[3], row.where)
-                )
-            if not 0 <= (sure := number_of(row.values[5], row.where)) <= 1 and row.text(5):
+                if scores[0] is not None:
+                    tied |= number_of(scores[0], row.where) == number_of(scores[1], row.where)
+            chance = math.nan if soft_label is None else number_of(soft_label, row.where)
+            if not 0 <= chance <= 1 and row.text(5):
                 raise LabError(f"{row.where}: a soft_label is from 0 to 1, not {row.text(5)}.")
-            doubt = 0.0 if math.isnan(sure) else 1 - sure
-            votes = [(0.5 if tied or is_true(row.values[4]) else doubt, row.text(ANNOTATOR))]
+            label = 0.5 if tied else 0.0 if math.isnan(chance) else 1 - chance
+            votes = [(label, row.text(ANNOTATOR))]
             a, b = self.responses(row)
             yield self.pair(row, a, b, votes, self.implicit and not self.has_prompt(row))
 
@@ -184,7 +178,7 @@ class Winner(Layout):
             for at in self.winners:
                 name = ".".join(row.keys[at] or self.pick.columns[at].names[:1])
                 who = name if len(self.winners) > 1 else row.text(ANNOTATOR)
-                votes.append((Label(row.text(at), name, row.values[VERSION] is not None), who))
+                votes.append((Label(row.text(at), name, at, row.values[VERSION] is not None), who))
             a, b = self.responses(row)
             yield self.pair(row, a, b, votes)
 
@@ -229,7 +223,7 @@ class Ranked(Layout):
                 raise LabError(
                     f"{row.where} has {len(responses)} responses, but ranks or rates {len(scores)}."
                 )
-            texts = [_within(one, [*USUAL["response"], "text"], one) for one in responses]
+            texts = [RESPONSE.value(one, one) for one in responses]
             self.notes["rows dropped for having one response"] += len(texts) < 2
             yield from self.by_score(row, list(zip(texts, scores, strict=True)))
 
@@ -237,7 +231,7 @@ class Ranked(Layout):
         named = [name for name in ("rating", "rank", "order") if self.mapping.given(name)]
         lists = dict(zip(("rating", "rank", "order"), map(parsed, row.values[1:4]), strict=True))
         for kind in "rating", "rank":  # each response may hold its own
-            own = [_within(one, USUAL[kind], None) for one in responses]
+            own = [Column(USUAL_NAMES[kind]).value(one) for one in responses]
             if lists[kind] is None and any(value is not None for value in own):
                 lists[kind] = own
         name = next((n for n in named or lists if isinstance(lists[n], list)), None)
@@ -266,7 +260,7 @@ class Rated(Layout):
     def columns(self) -> list[Column]:
         self.sign = -1 if self.mapping.given("rank") else 1
         verdict = self.column("rank" if self.sign < 0 else "rating")
-        return [self.column("responses", usual=USUAL["response"]), verdict]
+        return [self.column("responses", usual=USUAL_NAMES["response"]), verdict]
 
     def pairs(self, rows: Iterable[Row]) -> Iterator[Pair]:
         groups: dict[str, list[Row]] = {}
@@ -275,9 +269,8 @@ class Rated(Layout):
                 option = self.mapping.option("prompt")
                 raise LabError(f"{row.where} has no prompt to pair it by. Name it with {option}.")
             context = [value or None for value in row.values[SYSTEM:ANNOTATOR]]
-            groups.setdefault(as_json([self.prompt(row), context, row.text(ANNOTATOR)]), []).append(
-                row
-            )
+            key = as_json([self.prompt(row), context, row.text(ANNOTATOR)])
+            groups.setdefault(key, []).append(row)
         decided = False
         for group in groups.values():
             scored = [(r.values[0], self.sign * number_of(r.values[1], r.where)) for r in group]
@@ -307,10 +300,5 @@ def layouts_for(mapping: Mapping) -> list[Layout]:
     return [kind(mapping) for kind in kinds]
 
 
-def _chance(a: float, b: float) -> float:
+def _label_from_scores(a: float, b: float) -> float:
     return 0.5 if a == b else math.nan if math.isnan(a + b) else float(b > a)
-
-
-def _within(response: Any, names: Sequence[str], default: Any) -> Any:
-    key = Column(names, None).among(response) if isinstance(response, dict) else None
-    return response[key] if key else default

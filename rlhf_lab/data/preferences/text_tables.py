@@ -1,17 +1,13 @@
-"""Reading preferences between texts: from a source, through its shape and layout, to rows."""
+"""Reading preferences between texts: from a source, through its tool and layout, to rows."""
 
-import logging
-import math
 import re
 from array import array
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.data.files.messages import parsed
-from rlhf_lab.data.files.records import Record, plain_name
+from rlhf_lab.data.files.records import Export, Record, plain_name
 from rlhf_lab.data.files.sources import open_table
 from rlhf_lab.data.files.tables import (
     Column,
@@ -23,11 +19,10 @@ from rlhf_lab.data.files.tables import (
     names_in,
 )
 from rlhf_lab.data.mapping import Mapping, names_a_side
-from rlhf_lab.data.preferences.base import Export
 from rlhf_lab.data.preferences.label_export import FORMAT
 from rlhf_lab.data.preferences.layouts import (
     CHECKED,
-    USUAL,
+    USUAL_NAMES,
     VERSION,
     Chosen,
     Label,
@@ -36,36 +31,29 @@ from rlhf_lab.data.preferences.layouts import (
     Winner,
     layouts_for,
 )
-from rlhf_lab.data.preferences.shapes import shape_of
-from rlhf_lab.data.preferences.texts import SPEC, TextPreferences, numbered
+from rlhf_lab.data.preferences.texts import numbered
+from rlhf_lab.data.preferences.tools import tool_of
 from rlhf_lab.data.preferences.votes import WINNERS, Votes
 from rlhf_lab.text.chat import Content, as_text, is_conversation
-
-log = logging.getLogger(__name__)
 
 # Columns of prose that are no prompts.
 REMARKS = re.compile(r"reason|rationale|expla|justif|comment|note|critique|feedback|date|time|_at$")
 
 
-def read_text_preferences(source: Any, mapping: Mapping) -> TextPreferences:
-    """`source` is anything that `open_table` takes. It logs what was read."""
-    preferences = _Reader(source, mapping).read()
-    log.info(preferences.reading)
-    return preferences
+class TextTable:
+    """It reads the source when it is made, and can write it again with changes."""
 
-
-class _Reader:
     def __init__(self, source: Any, mapping: Mapping) -> None:
         self.mapping, layouts = mapping, layouts_for(mapping)
-        self.table = open_table(
-            source,
-            lambda names: max(layout.pick.fit(names) for layout in layouts),
-            next(iter(mapping.given("encoding")), None),
-        )
+
+        def score(names: Sequence[str]) -> float:
+            return max(layout.pick.fit(names) for layout in layouts)
+
+        self.table = open_table(source, score, mapping.single("encoding"))
         sample = first_records(self.table)
-        self.shape = shape_of(sample)
+        self.tool = tool_of(sample)
         sample = [one for record in sample for one in self._converted(record)]
-        if self.shape and any("ranks" in record.fields for record in sample):
+        if self.tool and any("ranks" in record.fields for record in sample):
             layouts = [Ranked(mapping)]
         self.layout = max(layouts, key=lambda layout: _suitability(layout, sample))
         self.layout.pick.check(self.table, sample)
@@ -73,58 +61,39 @@ class _Reader:
         self._check_prompt(sample)
         self.count = 0  # of the source's records
         self.records, self.lines = array("q"), array("q")  # for each row
-        self.spellings: dict[tuple[str, float], Any] = {}  # by column and meaning
-
-    def read(self) -> TextPreferences:
-        labels: dict[Label | float, int] = {}
-        firsts: dict[Label, Row] = {}
-        names: dict[str, int] = {}
-        cast = array("q")
-
-        def contents() -> Iterator[Sequence[Content]]:
-            for at, (row, *texts, votes) in enumerate(self.layout.pairs(self._rows())):
-                self.records.append(self.count - 1)
-                self.lines.append(row.line)
-                checked = is_true(row.values[CHECKED])
-                for label, who in votes:
-                    if isinstance(label, Label):
-                        firsts.setdefault(label, row)
-                    kind = labels.setdefault(math.nan if label != label else label, len(labels))
-                    cast.extend([at, kind, names.setdefault(who, len(names)), checked])
-                yield texts
-
-        texts, parts, sides = numbered(contents())
-        if not len(sides):
+        self.first_rows: dict[Label, Row] = {}
+        votes: list[tuple[int, Label | float, str, bool]] = []
+        self.texts, self.parts, self.sides = numbered(self._contents(votes))
+        if not votes:
             raise LabError(f"{self.table.name} has no row with two responses to compare.")
+        self.meanings = self._meanings()
+        rows, labels, annotators, checked = zip(*votes, strict=True)
+        chances = [self.meanings[x.text] if isinstance(x, Label) else x for x in labels]
+        self.votes = Votes.of(rows, chances, annotators, checked)
+
+    def _contents(self, votes: list[Any]) -> Iterator[Sequence[Content]]:
+        """Each pair's prompt and responses. Its votes are added to the list."""
+        for at, (row, *texts, given) in enumerate(self.layout.pairs(self._rows())):
+            self.records.append(self.count - 1)
+            self.lines.append(row.line)
+            for label, who in given:
+                if isinstance(label, Label):
+                    self.first_rows.setdefault(label, row)
+                votes.append((at, label, who, is_true(row.values[CHECKED])))
+            yield texts
+
+    def _meanings(self) -> dict[str, float]:
         wheres: dict[str, str] = {}
-        for label, row in firsts.items():
+        for label, row in self.first_rows.items():
             wheres.setdefault(label.text, row.where)
-        meanings = self.mapping.meanings(
-            wheres,
-            {label.column for label in firsts},
-            any(label.ours for label in firsts),
-        )
-        for label, row in reversed(firsts.items()):
-            keys = [".".join(key or ()) for key in row.keys]
-            if label.column in keys:
-                self.spellings[label.column, meanings[label.text]] = row.values[
-                    keys.index(label.column)
-                ]
-        rows, kinds, who, checked = np.frombuffer(cast, np.int64).reshape(-1, 4).T.copy()
-        chances = np.array([meanings[x.text] if isinstance(x, Label) else x for x in labels])
-        ordered = sorted(names)
-        who = np.array(sorted(range(len(names)), key=list(names).__getitem__)).argsort()[who]
-        self.votes = Votes(rows, chances[kinds], who, ordered, checked == 1)
-        sided, lines = self.layout.sided, np.array(self.lines)
-        return TextPreferences(
-            self.votes, sides, sided, SPEC, self._reading(), texts, parts, lines, self._in_kind
-        )
+        columns = {label.column for label in self.first_rows}
+        return self.mapping.meanings(wheres, columns, any(x.own_format for x in self.first_rows))
 
     def _converted(self, record: Record) -> list[Record]:
-        return self.shape.records(record, self.mapping) if self.shape else [record]
+        return self.tool.records(record, self.mapping) if self.tool else [record]
 
     def _rows(self) -> Iterator[Row]:
-        never = {0, 1} if isinstance(self.layout, Chosen | Winner) else set()
+        empty = {0, 1} if isinstance(self.layout, Chosen | Winner) else set()
         first = None
         for self.count, record in enumerate(self.table, 1):  # noqa: B020
             for row in map(self.layout.pick, self._converted(as_object(record))):
@@ -132,23 +101,20 @@ class _Reader:
                     raise LabError(
                         f"{row.where} has a newer format than this version reads. Upgrade."
                     )
-                first, never = (
-                    first or row,
-                    never and {at for at in never if row.values[at] is None},
-                )
+                first, empty = first or row, {at for at in empty if row.values[at] is None}
                 yield row
-        if first and never:
-            raise LabError(f"{first.where} has no {self.layout.pick.columns[min(never)].names[0]}.")
+        if first and empty:
+            raise LabError(f"{first.where} has no {self.layout.pick.columns[min(empty)].names[0]}.")
 
     def _check_responses(self, sample: Sequence[Record]) -> None:
         """`chosen` and `rejected` may only name the sides, whose texts are in other columns."""
         if not isinstance(self.layout, Chosen) or self.mapping.given("chosen"):
             return
-        said = {str(value) for record in sample for value in self.layout.pick(record).values[:2]}
-        sides = (Column(USUAL[f"response_{side}"], None) for side in "ab")
-        if all(side.among(names_in(sample)) for side in sides) and all(map(names_a_side, said)):
+        values = {str(value) for record in sample for value in self.layout.pick(record).values[:2]}
+        sides = (Column(USUAL_NAMES[f"response_{side}"]) for side in "ab")
+        if all(side.key(names_in(sample)) for side in sides) and all(map(names_a_side, values)):
             raise LabError(
-                f"{self.table.name}: 'chosen' holds labels such as {min(said)!r}, not responses. "
+                f"{self.table.name}: 'chosen' holds labels such as {min(values)!r}, not responses. "
                 f"Add {self.mapping.option('winner', 'chosen')}."
             )
 
@@ -169,18 +135,18 @@ class _Reader:
                 return
         for name in layout.pick.reading(self.table, 0).ignored:
             values = [record.fields.get(name) for record in sample]
-            heeded = plain_name(name) not in layout.pick.ignore and not REMARKS.search(name.lower())
-            if heeded and 2 * sum(map(_is_prose, values)) > len(values):
+            wanted = plain_name(name) not in layout.pick.ignore and not REMARKS.search(name.lower())
+            if wanted and 2 * sum(map(_is_prose, values)) > len(values):
                 raise LabError(
                     f"{self.table.name} has no prompt column, but {name!r} could be one. Add "
                     f"{self.mapping.option('prompt', name)} if it is, or else "
                     f"{self.mapping.option('ignore', name)}."
                 )
 
-    def _reading(self) -> Reading:
+    def reading(self) -> Reading:
         reading = self.layout.pick.reading(self.table, self.count)
         reading.used = [name for name in reading.used if name != "format"]
-        reading.source += f" ({self.shape.name})" if self.shape else ""
+        reading.source += f" ({self.tool.name})" if self.tool else ""
         reading.notes["pairs made of them"] = len(self.lines) * (len(self.lines) != self.count)
         if isinstance(self.layout, Chosen) and self.layout.implicit:
             opened = len(self.lines) - self.layout.notes["pairs with no prompt"]
@@ -189,19 +155,19 @@ class _Reader:
         reading.notes.update(self.votes.counts())
         return reading
 
-    def _in_kind(self, dropped: Collection[int], turned: Collection[int]) -> Export | None:
+    def export(self, dropped: Collection[int], reversed: Collection[int]) -> Export | None:
         """The source itself, if its records are the rows, and the changes can be made in them."""
         layout, votes = self.layout, self.votes
         if self.records != array("q", range(self.count)):
             return None
         keys = {key for keys in layout.pick.found.values() for key in keys[: layout.prompts.start]}
         nested = any(key and key[1:] for key in keys)
-        if turned and (self.shape or nested or not isinstance(layout, Chosen | Winner)):
+        if reversed and (self.tool or nested or not isinstance(layout, Chosen | Winner)):
             return None
         each = len(votes.row) // self.count
 
         def edit(at: int, record: Record) -> Any:
-            own = [vote for vote in range(at * each, (at + 1) * each) if vote in turned]
+            own = [vote for vote in range(at * each, (at + 1) * each) if vote in reversed]
             if at in dropped or not own:
                 return None if at in dropped else record.fields
             names = [key and key[0] for key in layout.pick(record).keys]
@@ -212,14 +178,15 @@ class _Reader:
             labels = {name: self._spelled(name, 1 - votes.label[v]) for v, name in columns.items()}
             return record.fields | labels
 
-        return Export(self.table.suffix, self.table.edited(edit))
+        return self.table.export(edit)
 
     def _spelled(self, column: str, chance: float) -> Any:
         """As the file has it, in that column if possible."""
-        elsewhere = (value for (_, meaning), value in self.spellings.items() if meaning == chance)
-        told = self.mapping.given("a_wins" if chance < 0.5 else "b_wins")
-        fallback = told[0] if told else WINNERS[round(chance)]
-        return self.spellings.get((column, chance), next(elsewhere, fallback))
+        alike = [label for label in self.first_rows if self.meanings[label.text] == chance]
+        if label := min(alike, key=lambda label: label.column != column, default=None):
+            return self.first_rows[label].values[label.at]
+        declared = self.mapping.given("a_wins" if chance < 0.5 else "b_wins")
+        return declared[0] if declared else WINNERS[round(chance)]
 
 
 def _suitability(layout: Layout, sample: Sequence[Record]) -> float:

@@ -1,31 +1,20 @@
-"""Preferences between responses to a prompt, from a table of any kind."""
+"""The prompts and responses of text preferences, each kept once, and cut to size."""
 
 from array import array
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, Self, overload
+from collections.abc import Iterable, Sequence
+from typing import overload
 
 import numpy as np
-import torch
 
-from rlhf_lab.core.records import ELSEWHERE, Segments
-from rlhf_lab.core.spec import Spec, TextSpec
-from rlhf_lab.data.files.records import json_lines
-from rlhf_lab.data.files.tables import Reading
-from rlhf_lab.data.preferences.base import Export, Preferences
-from rlhf_lab.data.preferences.label_export import FORMAT
-from rlhf_lab.data.preferences.votes import WINNERS
+from rlhf_lab.core.spec import TextSpec
 from rlhf_lab.text.chat import (
     Content,
     as_bytes,
-    as_messages,
     as_text,
     from_bytes,
     latest_messages,
     latest_turns,
-    without_tools,
 )
-from rlhf_lab.text.codec import pack
 
 BYTES_A_TOKEN = 8  # how much of a text is kept, for each token that the encoder reads
 SPEC = TextSpec(
@@ -59,82 +48,6 @@ class Texts(Sequence[str]):
 
     def content(self, at: int) -> Content:
         return from_bytes(self.stored[at])
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class TextPreferences(Preferences):
-    texts: Texts  # each distinct prompt and response, once
-    parts: np.ndarray  # [sides, 2]: the prompt and the response of each side, as places in `texts`
-    lines: np.ndarray  # [rows]: where each starts in its file, as an editor counts
-    in_kind: Callable[[Collection[int], Collection[int]], Export | None]
-
-    @property
-    def columns(self) -> list[str]:
-        """Those that were read."""
-        return self.reading.used
-
-    def row(self, at: int) -> tuple[str, str, str]:
-        """The prompt and the two responses, as plain text."""
-        prompt, a, b = map(as_text, self.contents(at))
-        return prompt, a, b
-
-    def contents(self, at: int) -> tuple[Content, Content, Content]:
-        """The same, with conversations as lists of messages."""
-        (prompt, a), (_, b) = self.parts[self.sides[at]]
-        return self.texts.content(prompt), self.texts.content(a), self.texts.content(b)
-
-    def conversation(self, at: int) -> dict[str, Any]:
-        """A row as a chat template takes it: `prompt`, `response_a`, `response_b` and `tools`."""
-        prompt, a, b = self.contents(at)
-        messages, tools = without_tools(as_messages(prompt, "user"))
-        a, b = as_messages(a, "assistant"), as_messages(b, "assistant")
-        return {"prompt": messages, "response_a": a, "response_b": b, "tools": tools}
-
-    def segments(
-        self, rows: np.ndarray, spec: Spec | None = None, max_tokens: int = 256
-    ) -> Segments:
-        """Each side is one step: the prompt is its observation, and the response its action."""
-        prompts, responses = self.parts[self.sides[rows]].reshape(-1, 2).T
-        obs = pack([cut_prompt(self.texts.content(at), max_tokens) for at in prompts])
-        action = pack([cut(self.texts.content(at), max_tokens) for at in responses])
-        steps = (torch.from_numpy(x).view(len(rows), 2, 1, -1) for x in (obs, action))
-        ids = torch.full((len(rows), 2), ELSEWHERE)
-        return Segments(*steps, ids[..., None] == ELSEWHERE, ids)  # type: ignore[call-arg]
-
-    def export(self, dropped: Collection[int] = (), reversed: Collection[int] = ()) -> Export:
-        """Where that cannot be done in the source's own layout, it has a line for each vote."""
-        dropped, reversed = set(dropped), set(reversed)
-
-        def line(vote: int) -> dict[str, Any]:
-            label = float(self.votes.label[vote])
-            label = 1 - label if vote in reversed else label
-            contents = self.contents(self.votes.row[vote])
-            return dict(zip(["prompt", "response_a", "response_b"], contents, strict=True)) | {
-                "winner": None if np.isnan(label) else WINNERS.get(label, label),
-                "annotator": self.votes.names[self.votes.annotator[vote]],
-                "checked": bool(self.votes.checked[vote]),
-                "format": FORMAT,
-            }
-
-        kept = (vote for vote, row in enumerate(self.votes.row.tolist()) if row not in dropped)
-        return self.in_kind(dropped, reversed) or Export(".jsonl", json_lines(map(line, kept)))
-
-    def _followed_by(self, other: Self) -> Any:
-        texts, parts, sides = numbered(
-            one.contents(at) for one in (self, other) for at in range(len(one))
-        )
-        used = list(dict.fromkeys(self.columns + other.columns))
-        return TextPreferences(
-            self.votes.followed_by(other.votes),
-            sides,
-            self.sided and other.sided,
-            SPEC,
-            Reading("The data", self.reading.rows + other.reading.rows, used=used),
-            texts,
-            parts,
-            np.concatenate([self.lines, other.lines]),
-            lambda dropped, reversed: None,
-        )
 
 
 def numbered(rows: Iterable[Sequence[Content]]) -> tuple[Texts, np.ndarray, np.ndarray]:

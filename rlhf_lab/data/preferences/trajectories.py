@@ -1,12 +1,9 @@
-"""Preferences between segments of trajectories, from arrays or an `.npz` file."""
+"""The arrays of trajectory preferences: checking them, and encoding them as segments."""
 
 import hashlib
-import logging
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,136 +19,40 @@ from rlhf_lab.data.control.logged import (
     space_of,
 )
 from rlhf_lab.data.control.spaces import spec_for
-from rlhf_lab.data.files.arrays import numbers, open_arrays, pack_arrays
-from rlhf_lab.data.files.tables import Reading
-from rlhf_lab.data.preferences.base import Export, Preferences
-from rlhf_lab.data.preferences.label_export import FORMAT
+from rlhf_lab.data.files.arrays import numbers
 from rlhf_lab.data.preferences.votes import Votes
 
-log = logging.getLogger(__name__)
-
-NEEDED = "obs_a, obs_b, act_a, act_b and label"
-OPTIONAL = "mask_a", "mask_b", "annotator", "checked", "format"
+NEEDED = "obs_a", "obs_b", "act_a", "act_b", "label"
+READ = *NEEDED, "mask_a", "mask_b", "annotator", "checked"
 
 Named = dict[str, np.ndarray]  # as in a file, where a dict's arrays are obs_a.KEY and obs_b.KEY
 Spaces = tuple[Space | None, Space | None]  # of observations and actions, where they were given
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class TrajectoryPreferences(Preferences):
-    pairs: Segments  # [rows, 2, step, ...]
-    arrays: Callable[[], Named]  # those that are read, as they were given
-    everything: Callable[[], Named]  # with a file's other arrays
-    spaces: Spaces
-
-    def segments(self, rows: np.ndarray, spec: Spec | None = None) -> Segments:
-        same = spec is None or spec == self.spec
-        pairs = self.pairs if same else _encoded(self.arrays(), spec, self.spaces)[0]
-        return pairs[torch.from_numpy(rows)]
-
-    def export(self, dropped: Collection[int] = (), reversed: Collection[int] = ()) -> Export:
-        arrays = dict(self.everything())
-        label = arrays["label"] = arrays["label"].copy()
-        label[list(reversed)] = 1 - label[list(reversed)]
-        for name, values in arrays.items():
-            if values.shape[:1] == (len(self),):
-                arrays[name] = np.delete(values, list(dropped), 0)
-        return Export(".npz", pack_arrays(arrays))
-
-    def _followed_by(self, other: Self) -> Any:
-        ours, theirs = (_with_defaults(one.arrays()) for one in (self, other))
-        if ours.keys() != theirs.keys():
-            odd = min(ours.keys() ^ theirs.keys())
-            raise LabError(f"These preferences cannot be added: only one of them has {odd}.")
-        joined = {
-            name: _stacked(name, ours[name], theirs[name]) for name in ours.keys() - {"format"}
-        }
-        joined |= {"format": ours["format"]} if "format" in ours else {}
-        obs, action = (
-            b if a is None else a for a, b in zip(self.spaces, other.spaces, strict=True)
-        )
-        return _in_memory(joined, (obs, action))
-
-
-def from_arrays(
-    given: dict[str, Any], observation_space: Space | None, action_space: Space | None
-) -> TrajectoryPreferences:
-    arrays: Named = {}
-
-    def add(name: str, values: Any) -> None:
-        if isinstance(values, Mapping):
-            for key, part in values.items():
-                add(f"{name}.{key}", part)
-            return
-        try:
-            values = values.detach().cpu().numpy() if torch.is_tensor(values) else values
-            arrays[name] = np.array(values, str if name == "annotator" else None)
-        except ValueError as error:
-            raise LabError(
-                f"The rows of {name} differ in shape. Pad shorter segments, and mark the padding "
-                "in mask_a and mask_b."
-            ) from error
-
-    for name, values in given.items():
-        add(name, values)
-    return _in_memory(arrays, (observation_space, action_space))
+def named_arrays(name: str, values: Any) -> Named:
+    """A copy of an array, or of each in a dict, by the name that it would have in a file."""
+    if isinstance(values, Mapping):
+        parts = (named_arrays(f"{name}.{key}", part) for key, part in values.items())
+        return {key: array for part in parts for key, array in part.items()}
+    try:
+        values = values.detach().cpu().numpy() if torch.is_tensor(values) else values
+        return {name: np.array(values, str if name == "annotator" else None)}
+    except ValueError as error:
+        raise LabError(
+            f"The rows of {name} differ in shape. Pad shorter segments, and mark the padding "
+            "in mask_a and mask_b."
+        ) from error
 
 
 def holds_arrays(path: Path) -> bool:
-    """Or a pickle, which `open_arrays` refuses."""
+    """Or a pickle, which `read_arrays` refuses."""
     if not path.is_file() or path.suffix.lower() in (".xlsx", ".xlsm", ".ods"):
         return False
     with path.open("rb") as file:
         return path.suffix.lower() == ".npz" or file.read(4).startswith((b"PK\3\4", b"\x80"))
 
 
-def read_trajectory_preferences(path: Path, spec: Spec | None = None) -> TrajectoryPreferences:
-    """Without a `spec` to hold the file to, it shows its own."""
-
-    def arrays() -> Named:
-        with open_arrays(path, NEEDED, FORMAT) as file:
-            names = [name for name in OPTIONAL if name in file] + ["label", "act_a", "act_b"]
-            names += [*file.parts("obs_a"), *file.parts("obs_b")]
-            return {name: file.raw(name) for name in names}
-
-    def everything() -> Named:
-        with open_arrays(path, NEEDED, FORMAT) as file:
-            return {name: file.raw(name) for name in file.names}
-
-    try:
-        if not path.is_file():
-            raise LabError("there is no such file.")
-        found = _preferences(str(path), arrays, everything, spec, (None, None))
-        with open_arrays(path, NEEDED, FORMAT) as file:
-            found.reading.ignored = sorted({*file.names} - {*found.reading.used, "format"})
-    except LabError as error:
-        raise LabError(f"{path}: {error}") from error
-    log.info(found.reading)
-    return found
-
-
-def _in_memory(arrays: Named, spaces: Spaces) -> TrajectoryPreferences:
-    return _preferences("The data", arrays.copy, arrays.copy, None, spaces)
-
-
-def _preferences(
-    name: str,
-    read: Callable[[], Named],
-    everything: Callable[[], Named],
-    spec: Spec | None,
-    spaces: Spaces,
-) -> TrajectoryPreferences:
-    arrays = read()
-    votes = _votes(arrays)
-    pairs, spec = _encoded(arrays, spec, spaces)
-    used = sorted(arrays.keys() - {"format"})
-    reading = Reading(name, len(pairs), used=used, notes=Counter(votes.counts()))
-    return TrajectoryPreferences(
-        votes, _numbered(pairs), True, spec, reading, pairs, read, everything, spaces
-    )
-
-
-def _votes(arrays: Named) -> Votes:
+def votes_of(arrays: Named) -> Votes:
     label = numbers(arrays["label"], "label").astype(float)
     if label.shape[1:] not in ((), (1,)) or not (label.ndim and label.size):
         raise LabError(f"label must have one number for each pair, not shape {label.shape}.")
@@ -171,7 +72,7 @@ def _votes(arrays: Named) -> Votes:
     return Votes.of(range(len(label)), label.tolist(), [n.strip() for n in names], checked.tolist())
 
 
-def _encoded(arrays: Named, spec: Spec | None, spaces: Spaces) -> tuple[Segments, Spec]:
+def segments_of(arrays: Named, spec: Spec | None, spaces: Spaces) -> tuple[Segments, Spec]:
     """Masked steps may hold anything, and become zeros, or the actions nearest to those."""
     a, b = (_side(arrays, side) for side in "ab")
     if a.keys() != b.keys():
@@ -228,9 +129,26 @@ def _paired(name: str, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     if a.shape[2:] != b.shape[2:]:
         kind, dot, key = name.partition(".")
         raise LabError(f"{kind}_a{dot}{key} has shape {a.shape}, but {kind}_b has {b.shape}.")
-    steps = max(a.shape[1], b.shape[1])
-    both = np.zeros((len(a), 2, steps, *a.shape[2:]), np.result_type(a, b))
-    both[:, 0, : a.shape[1]], both[:, 1, : b.shape[1]] = a, b
+    return np.stack(_same_length(a, b), 1)
+
+
+def _same_length(*segments: np.ndarray) -> list[np.ndarray]:
+    """The shorter ones, padded with zeros."""
+    steps = max(one.shape[1] for one in segments)
+    rest = [(0, 0)] * (segments[0].ndim - 2)
+    return [np.pad(one, [(0, 0), (0, steps - one.shape[1]), *rest]) for one in segments]
+
+
+def concatenated(first: Named, second: Named) -> Named:
+    first, second = _with_defaults(first), _with_defaults(second)
+    if odd := first.keys() ^ second.keys():
+        raise LabError(f"These preferences cannot be added: only one of them has {min(odd)}.")
+    both = dict(first)
+    for name in first.keys() - {"format"}:
+        a, b = first[name], second[name]
+        if a.shape[2:] != b.shape[2:]:
+            raise LabError(f"These preferences cannot be added: {name} is {a.shape} and {b.shape}.")
+        both[name] = np.concatenate(_same_length(a, b) if a.ndim > 1 else [a, b])
     return both
 
 
@@ -242,23 +160,7 @@ def _with_defaults(arrays: Named) -> Named:
     return masks | arrays | flat | {"annotator": flat["annotator"].astype(str)}
 
 
-def _stacked(name: str, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The rows of both, with the shorter segments padded."""
-    if first.ndim == 1:
-        return np.concatenate([first, second])
-    if first.shape[2:] != second.shape[2:]:
-        raise LabError(
-            f"These preferences cannot be added: {name} is {first.shape} and {second.shape}."
-        )
-    steps = max(first.shape[1], second.shape[1])
-    both = np.zeros(
-        (len(first) + len(second), steps, *first.shape[2:]), np.result_type(first, second)
-    )
-    both[: len(first), : first.shape[1]], both[len(first) :, : second.shape[1]] = first, second
-    return both
-
-
-def _numbered(pairs: Segments) -> np.ndarray:
+def side_ids(pairs: Segments) -> np.ndarray:
     number: dict[bytes, int] = {}
     flat = [x.numpy().reshape(2 * len(pairs), -1) for x in (pairs.obs, pairs.action, pairs.mask)]
     contents = (b"".join(part.tobytes() for part in parts) for parts in zip(*flat, strict=True))

@@ -20,7 +20,7 @@ from rlhf_lab.config.validate import RunSettings
 from rlhf_lab.core.errors import LabError, first_line
 from rlhf_lab.core.records import Labels
 from rlhf_lab.core.rng import CPU, Stream
-from rlhf_lab.data.preferences.texts import TextPreferences
+from rlhf_lab.data.preferences.base import TextPreferences
 from rlhf_lab.denoisers.base import Denoiser
 from rlhf_lab.denoisers.robust_losses import LabelSmoothing
 from rlhf_lab.engine import processes

@@ -1,12 +1,11 @@
 """The exports of particular tools, as records with the usual columns.
 
-To read another, write a function from its record to ours, and add it to `SHAPES`.
+To read another, write a function from its record to ours, and add it to `tool_of`.
 """
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.data.files.messages import parsed
@@ -18,10 +17,8 @@ Fields = dict[str, Any]
 ONE_HOT = {"winner_model_a": "a", "winner_model_b": "b", "winner_tie": "tie"}
 
 
-@dataclass(frozen=True)
-class Shape:
+class Tool(NamedTuple):
     name: str
-    shows_in: Callable[[Fields], bool]
     convert: Callable[[Fields, Mapping], Iterator[Fields]]
 
     def records(self, record: Record, mapping: Mapping) -> list[Record]:
@@ -33,33 +30,42 @@ class Shape:
             raise LabError(f"{record.where} is not laid out as {self.name} is.") from error
 
 
-def shape_of(sample: Sequence[Record]) -> Shape | None:
-    return next((s for s in SHAPES if any(s.shows_in(record.fields) for record in sample)), None)
+def tool_of(sample: Sequence[Record]) -> Tool | None:
+    for _, _, fields in sample:
+        if {"winner_model_a", "winner_model_b"} <= set(map(plain_name, fields)):
+            return Tool("Chatbot Arena's export", _arena)
+        if isinstance(fields.get("data"), dict) and "annotations" in fields:
+            return Tool("Label Studio's export", _label_studio)
+        if "annotation_id" in fields and any(map(_selection, fields.values())):
+            return Tool("Label Studio's export", _label_studio_min)
+        if all(isinstance(fields.get(key), dict) for key in ("fields", "responses")):
+            return Tool("Argilla's export", _argilla)
+    return None
 
 
 def _arena(fields: Fields, mapping: Mapping) -> Iterator[Fields]:
     """A column for each outcome. Prompts and responses may be lists, with a text for each turn."""
-    ours = {plain_name(name): value for name, value in fields.items()}
-    marks = {side: number_of(ours.pop(name, None), "a winner") for name, side in ONE_HOT.items()}
+    row = {plain_name(name): value for name, value in fields.items()}
+    marks = {side: number_of(row.pop(name, None), "a winner") for name, side in ONE_HOT.items()}
     won = [side for side, mark in marks.items() if mark == 1]
     if len(won) > 1 or any(mark not in (0, 1) and not math.isnan(mark) for mark in marks.values()):
         raise LabError(f"one of {', '.join(ONE_HOT)} must be 1, and the others 0.")
-    if isinstance(questions := parsed(ours.get("prompt")), list):
-        ours["prompt"] = questions[0]
+    if isinstance(questions := parsed(row.get("prompt")), list):
+        row["prompt"] = questions[0]
         for side in "response_a", "response_b":
-            answers = parsed(ours[side])
+            answers = parsed(row[side])
             turns = zip(questions, answers if isinstance(answers, list) else [answers], strict=True)
             roles = (zip(("user", "assistant"), turn, strict=True) for turn in turns)
-            ours[side] = [{"role": role, "content": text} for turn in roles for role, text in turn]
-    elif all(str(ours.get(side)).startswith('["') for side in ("response_a", "response_b")):
+            row[side] = [{"role": role, "content": text} for turn in roles for role, text in turn]
+    elif all(str(row.get(side)).startswith('["') for side in ("response_a", "response_b")):
         raise LabError("the responses are lists of turns, but the prompt is not.")
-    yield ours | {"winner": won[0] if won else None}
+    yield row | {"winner": won[0] if won else None}
 
 
 def _label_studio(fields: Fields, mapping: Mapping) -> Iterator[Fields]:
     """A task with its annotations."""
     _need_sides(mapping)
-    task = fields["data"] | _if_named("data", fields, mapping)
+    task = fields["data"] | _kept_if_named("data", fields, mapping)
     done = [one for one in fields.get("annotations") or [] if not one.get("was_cancelled")]
     for one in done or [{}]:
         who = one.get("completed_by")
@@ -70,13 +76,12 @@ def _label_studio(fields: Fields, mapping: Mapping) -> Iterator[Fields]:
 
 def _label_studio_min(fields: Fields, mapping: Mapping) -> Iterator[Fields]:
     _need_sides(mapping)
-    answers = {name: pick for name, value in fields.items() if (pick := _pick(value))}
-    yield {name: fields[name] for name in fields if name not in answers} | _selected(
-        answers, mapping
-    )
+    answers = {name: pick for name, value in fields.items() if (pick := _selection(value))}
+    task = {name: fields[name] for name in fields if name not in answers}
+    yield task | _selected(answers, mapping)
 
 
-def _pick(value: Any) -> Any:
+def _selection(value: Any) -> Any:
     value = parsed(value)
     value = value[0] if isinstance(value, list) and len(value) == 1 else value
     return value if isinstance(value, dict) and "selected" in value else None
@@ -109,13 +114,13 @@ def _argilla(fields: Fields, mapping: Mapping) -> Iterator[Fields]:
     ranks = [q for q, all_ in questions.items() if any(isinstance(a["value"], list) for a in all_)]
     if len(asked := named or ranks or list(questions)) > 1:
         raise LabError(f"name one of {', '.join(asked)} with {mapping.option('winner')}.")
-    task = shown | _if_named("fields", fields, mapping)
+    task = shown | _kept_if_named("fields", fields, mapping)
     answers = questions.get(asked[0]) if asked else None
     for answer in answers or [{}]:
         value = answer.get("value") if answer.get("status", "submitted") == "submitted" else None
-        ours = task | {"annotator": answer.get("user_id")}
+        row = task | {"annotator": answer.get("user_id")}
         if not isinstance(value, list):
-            yield ours | {named[0] if named else "winner": value}
+            yield row | {named[0] if named else "winner": value}
             continue
         rank = {
             **{one: at for at, one in enumerate(value) if isinstance(one, str)},
@@ -124,34 +129,10 @@ def _argilla(fields: Fields, mapping: Mapping) -> Iterator[Fields]:
         if unknown := rank.keys() - shown.keys():
             raise LabError(f"the ranking names {excerpt(min(unknown))}, which is not a field.")
         names = [name for name in shown if name in rank]
-        ours = {name: ours[name] for name in ours if name not in rank}
-        yield ours | {"responses": [shown[n] for n in names], "ranks": [rank[n] for n in names]}
+        row = {name: row[name] for name in row if name not in rank}
+        yield row | {"responses": [shown[n] for n in names], "ranks": [rank[n] for n in names]}
 
 
-def _if_named(name: str, fields: Fields, mapping: Mapping) -> Fields:
+def _kept_if_named(name: str, fields: Fields, mapping: Mapping) -> Fields:
     """The nested fields as they were, for options that name them by their whole paths."""
     return {name: fields[name]} if f"'{name}." in repr(mapping) else {}
-
-
-SHAPES = [
-    Shape(
-        "Chatbot Arena's export",
-        lambda fields: {"winner_model_a", "winner_model_b"} <= set(map(plain_name, fields)),
-        _arena,
-    ),
-    Shape(
-        "Label Studio's export",
-        lambda fields: isinstance(fields.get("data"), dict) and "annotations" in fields,
-        _label_studio,
-    ),
-    Shape(
-        "Label Studio's export",
-        lambda fields: "annotation_id" in fields and any(map(_pick, fields.values())),
-        _label_studio_min,
-    ),
-    Shape(
-        "Argilla's export",
-        lambda fields: all(isinstance(fields.get(key), dict) for key in ("fields", "responses")),
-        _argilla,
-    ),
-]
