@@ -18,7 +18,7 @@ test-slow: .venv/has-test
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal -m slow
 
 gpu-check: .venv/has-test
-	$(BIN)/python benchmarks/gpu_check.py
+	$(BIN)/python -m benchmarks.gpu_check
 
 lint: .venv/has-test
 	$(BIN)/ruff check .

@@ -6,7 +6,6 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from benchmarks import pages, store, suite
-from rlhf_lab.core.files import write_text
 
 
 def parser() -> argparse.ArgumentParser:
@@ -19,7 +18,11 @@ def parser() -> argparse.ArgumentParser:
     add("--out", type=Path, default=store.FOLDER, help="another folder of results, for a trial")
     add("--list", action="store_true", help="name the cases that would run, and run nothing")
     add("--tables", action="store_true", help="print the tables, and run nothing")
-    add("--docs", action="store_true", help="fill the docs' tables from the stored results")
+    add(
+        "--docs",
+        action="store_true",
+        help="make the docs' tables and figures from the stored results",
+    )
     return parser
 
 
@@ -48,15 +51,20 @@ def main(words: Sequence[str] | None = None) -> None:
     arguments = parser().parse_args(words)
     if arguments.suite:
         chosen, results = suite.load(arguments.suite), store.Results(arguments.suite, arguments.out)
-        if not arguments.tables:
-            measure(chosen, results, arguments)
-        if results.stored and not arguments.list:
-            print(*(f"\n{table(results)}" for table in chosen.TABLES), sep="\n")
+        try:
+            if not arguments.tables:
+                measure(chosen, results, arguments)
+        except store.NotMeasured as missing:
+            print(f"The further cases are tuned on others. First measure {missing}.")
+        for table in chosen.TABLES if results.stored and not arguments.list else []:
+            try:
+                print(f"\n{table(results)}")
+            except store.NotMeasured as missing:
+                print(f"\nThe table {table.__name__} still needs {missing}.")
     elif not arguments.docs:
         parser().error("name a suite, or give --docs")
     if arguments.docs:
-        for page in pages.PAGES:
-            write_text(page, pages.filled(page.read_text()))
+        pages.write()
 
 
 if __name__ == "__main__":

@@ -18,10 +18,10 @@ from typing import Any
 from xml.etree import ElementTree
 
 import torch
-from libraries import Ours
-from runs import ROOT
 
 import rlhf_lab
+from benchmarks import ROOT
+from benchmarks.libraries import Ours
 from rlhf_lab.config.compose import compose_request
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.files import write_bytes
@@ -129,7 +129,8 @@ def run_apart(step: str, device: str, seconds: float | None) -> Results:
     """In a process of its own, since a CUDA error spoils all that follows it in one."""
     variables = os.environ | OFFLINE | {"PYTHONPATH": str(ROOT)}
     with TemporaryDirectory() as scratch:
-        words = [sys.executable, __file__, "--device", device, "--step", step, "--out", scratch]
+        words = [sys.executable, "-m", "benchmarks.gpu_check", "--device", device]
+        words += ["--step", step, "--out", scratch]
         began, log = time.monotonic(), Path(scratch, "log")
         try:
             with log.open("wb") as file:

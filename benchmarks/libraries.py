@@ -3,9 +3,12 @@
 import os
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from typing import Any
 
 import numpy as np
+import torch
 from torch import nn
 
 from rlhf_lab.config.build import Builder
@@ -20,6 +23,16 @@ from rlhf_lab.engine.online import OnlineLoop
 def cpu_seconds() -> float:
     """Of all this process's threads, and of any compiler that it has run."""
     return time.process_time() + sum(os.times()[2:4])
+
+
+def on_one_core() -> ProcessPoolExecutor:
+    """A process of its own, on the same core as every other that this makes. For Linux."""
+    return ProcessPoolExecutor(1, get_context("spawn"), _keep_to_one_core)
+
+
+def _keep_to_one_core() -> None:
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    torch.set_num_threads(1)
 
 
 class Ours:

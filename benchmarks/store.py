@@ -21,9 +21,13 @@ Measures = dict[str, Any]
 class Result(NamedTuple):
     case: str
     seed: int
-    commit: str
+    commit: str  # for a result from before release 0.3, the commit that first recorded it
     processor: str | None  # None if it was not recorded
     measures: Measures
+
+
+class NotMeasured(LookupError):
+    """Raised for a result that a later case, or a table, depends on."""
 
 
 class Results:
@@ -39,6 +43,11 @@ class Results:
         """By seed, in order."""
         found = {seed: each.measures for (name, seed), each in self.stored.items() if name == case}
         return dict(sorted(found.items()))
+
+    def one(self, case: str, seed: int) -> Measures:
+        if (case, seed) not in self.stored:
+            raise NotMeasured(f"{case}, seed {seed}")
+        return self.stored[case, seed].measures
 
     def values(self, case: str, measure: str) -> list[Any]:
         return [measures[measure] for measures in self.of(case).values()]

@@ -11,7 +11,8 @@
     TABLES = [scores]
 
 Cases run in the order given, each before the next is asked for. So `cases` may tune on what is
-in `results` by then. The tests import every suite, so import optional packages where they are used.
+in `results` by then. An optional `FIGURES` lists functions that return a PNG, for docs/NAME.png.
+The tests import every suite, so import the benchmark extra's packages where they are used.
 """
 
 import importlib

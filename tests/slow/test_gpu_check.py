@@ -10,8 +10,9 @@ from tests.helpers import ROOT
 @pytest.mark.slow
 def test_the_gpu_check_rehearses_on_a_cpu(tmp_path):
     """The one test in which Inductor builds an update, so it needs a C++ compiler."""
-    words = [sys.executable, ROOT / "benchmarks/gpu_check.py", "--device", "cpu"]
-    done = subprocess.run([*words, "--out", tmp_path / "out.json"], capture_output=True, text=True)
+    words = [sys.executable, "-m", "benchmarks.gpu_check", "--device", "cpu"]
+    words += ["--out", tmp_path / "out.json"]
+    done = subprocess.run(words, cwd=ROOT, capture_output=True, text=True)
     report = json.loads((tmp_path / "out.json").read_text())
     assert not done.returncode, report
     assert report["gpu"] is None and "proves nothing" in done.stdout

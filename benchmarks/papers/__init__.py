@@ -1,1 +1,0 @@
-"""The benchmark on the tasks of RIME and PEBBLE. See docs/benchmarks.md."""

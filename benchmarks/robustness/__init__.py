@@ -1,1 +1,0 @@
-"""Which reward model holds up under which noise: the figures in docs/adaptive.md."""

@@ -1,0 +1,1 @@
+"""The sentiment task of the `dpo` suite. It needs the trl extra."""

@@ -1,0 +1,1 @@
+"""The grid of the `robustness` suite, and how one of its jobs is run."""

@@ -1,0 +1,155 @@
+"""Which reward model holds up under which noise, on small tasks: about five hours of one core.
+
+Rivals are tuned on seeds from 100 up. A score of 0 is the better of random and zero actions, and 1
+is training on the true reward.
+"""
+
+from collections.abc import Generator, Iterator, Sequence
+from functools import partial
+from itertools import product
+from statistics import fmean
+
+import numpy as np
+
+from benchmarks.store import Results
+from benchmarks.suite import Case, markdown
+from benchmarks.suites._robustness import grid
+from benchmarks.suites._robustness.grid import Job
+from benchmarks.suites._robustness.running import run
+from rlhf_lab.comparison.statistics import Estimate, improvement, iqm
+from rlhf_lab.reports.figures import STYLES, new_grid, png
+
+SHOWN = grid.METHODS[::-1]
+FLIPS = {"0": "none", "0.2": "20%", "0.3": "30%", "0.4": "40%"}
+Tuned = dict[tuple[str, str], str]  # the settings for each task and rival
+
+
+def ranked(
+    results: Results, task: str, method: str, field: list[str], trials: Sequence[tuple[str, int]]
+) -> Generator[Case, None, list[str]]:
+    """Yields the trials, and returns the settings from best to worst."""
+    means = {}
+    for settings in field:
+        names = [(f"tuning/{task}/{method}/{noise}/{settings}", seed) for noise, seed in trials]
+        for (name, seed), (noise, _) in zip(names, trials, strict=True):
+            yield Case(name, seed, partial(run, Job(task, method, settings, noise)))
+        means[settings] = fmean(results.one(*name)["score"] for name in names)
+    return sorted(field, key=means.__getitem__, reverse=True)
+
+
+def tune(results: Results) -> Generator[Case, None, Tuned]:
+    tuned = {}
+    for task in grid.TASKS:
+        for method, field in grid.CANDIDATES.items():
+            field = (yield from ranked(results, task, method, field, grid.HEATS))[: grid.FINALISTS]
+            field = yield from ranked(results, task, method, field, grid.HEATS + grid.FINALS)
+            tuned[task, method] = field[0]
+        for method, own in grid.LOSSES.items():
+            field = [f"{tuned[task, 'bradley_terry']} {setting}".strip() for setting in own]
+            tuned[task, method] = (yield from ranked(results, task, method, field, grid.HEATS))[0]
+        tuned[task, grid.BORROWER] = tuned[task, "rime"]
+    return tuned
+
+
+def seeds(task: str, method: str, noise: str) -> range:
+    return grid.SEEDS[noise] if task in grid.TASKS and method in SHOWN else grid.CONTROL_SEEDS
+
+
+def cases(results: Results) -> Iterator[Case]:
+    """Seed by seed, so that a benchmark that stops early is short of seeds and not of cells."""
+    tuned = yield from tune(results)
+    cells = [
+        *product(grid.TASKS | grid.CHECKS, ["true", *grid.FLOORS], ["0"]),
+        *product(grid.TASKS, ["constant"], ["0"]),
+        *product(grid.TASKS, grid.METHODS, grid.NOISES),
+        *product(grid.TASKS, ["oracle", grid.BORROWER, *grid.LOSSES], grid.HEAVY_NOISES),
+        *product(grid.CHECKS, grid.METHODS, grid.CHECK_NOISES),
+    ]
+    every = []
+    for task, method, noise in cells:
+        settings = tuned.get(("reacher" if task in grid.CHECKS else task, method), "")
+        name, measure = f"{task}/{method}/{noise}", partial(run, Job(task, method, settings, noise))
+        every += [Case(name, seed, measure) for seed in seeds(task, method, noise)]
+    yield from sorted(every, key=lambda case: case.seed)
+
+
+def scaled(results: Results, task: str, method: str, noise: str) -> np.ndarray:
+    def returns(method: str, noise: str) -> np.ndarray:
+        name = f"{task}/{method}/{noise}"
+        return np.array([results.one(name, seed)["score"] for seed in seeds(task, method, noise)])
+
+    floor = max(returns(actions, "0").mean() for actions in grid.FLOORS)
+    return (returns(method, noise) - floor) / (returns("true", "0").mean() - floor)
+
+
+def middle(results: Results, method: str, noise: str, *tasks: str) -> Estimate:
+    return iqm(*(scaled(results, task, method, noise) for task in tasks))
+
+
+def _ranged(estimate: Estimate) -> str:
+    assert estimate.interval
+    return "{:.2f} ({:.2f}\N{EN DASH}{:.2f})".format(estimate.value, *estimate.interval)
+
+
+def pooled(results: Results) -> str:
+    """The tasks that were tuned on together, and then each of the others."""
+    lines = [(FLIPS.get(noise, f"`{noise}`"), noise, [*grid.TASKS]) for noise in grid.NOISES]
+    for task, noise in product(grid.CHECKS, grid.CHECK_NOISES):
+        lines.append((f"{FLIPS[noise]}, {task}", noise, [task]))
+    rows = (
+        [name, *(_ranged(middle(results, method, noise, *tasks)) for method in SHOWN)]
+        for name, noise, tasks in lines
+    )
+    return markdown(["Noise", *(f"`{method}`" for method in SHOWN)], rows)
+
+
+def losses(results: Results) -> str:
+    """On the seeds that every method has."""
+    methods, count = ["adaptive", *grid.LOSSES], len(grid.CONTROL_SEEDS)
+    rows = (
+        [
+            f"{task}, {FLIPS[noise]}",
+            *(f"{iqm(scaled(results, task, m, noise)[:count]).value:.2f}" for m in methods),
+        ]
+        for task, noise in product(grid.TASKS, grid.HEAVY_NOISES)
+    )
+    return markdown(["Task", *(f"`{method}`" for method in methods)], rows)
+
+
+def chances(results: Results) -> str:
+    """That a run of `adaptive` beats one of a rival."""
+
+    def cell(rival: str, noise: str) -> str:
+        pairs = ([scaled(results, t, m, noise) for m in ("adaptive", rival)] for t in grid.TASKS)
+        each = [improvement(ours, theirs, seed) for seed, (ours, theirs) in enumerate(pairs)]
+        return _ranged(Estimate.mean(each))
+
+    rows = ([noise, *(cell(rival, noise) for rival in SHOWN[1:])] for noise in grid.NOISES)
+    return markdown(["Noise", *SHOWN[1:]], rows)
+
+
+def robustness(results: Results) -> bytes:
+    places = dict(zip(grid.NOISES, [0, 1.4, 2.1, 2.8, 4.0, 5.1], strict=True))
+    figure, panels = new_grid(len(grid.TASKS), len(grid.TASKS), (3.7, 3.3), dpi=150)
+    for axes, task in zip(panels, grid.TASKS, strict=True):
+        for at, (method, style) in enumerate(zip([*SHOWN, "oracle"], STYLES, strict=False)):
+            noises = grid.HEAVY_NOISES if method == "oracle" else [*grid.NOISES]
+            cells = [middle(results, method, noise, task) for noise in noises]
+            x = [places[noise] + 0.09 * (at - 2) for noise in noises]
+            y, flips = [cell.value for cell in cells], len({*noises} & {*FLIPS})
+            axes.plot(x[:flips], y[:flips], label=method, zorder=9 - at, **style)
+            (apart,) = axes.plot(x[flips:], y[flips:], zorder=9 - at, **style)
+            apart.set_linestyle("none")
+            low, high = np.array([cell.interval for cell in cells]).T
+            axes.vlines(x, low, high, style["color"], linewidth=1, alpha=0.6)
+        for level in 0, 1:
+            axes.axhline(level, color="0.8", linewidth=0.8, zorder=0)
+        axes.set_xticks([*places.values()], ["0", "20%", "30%", "40%", "crowd", "system-\natic"])
+        axes.set(title=task, xlabel="labels flipped, or other noise", ylim=(-0.08, 1.08))
+    panels[0].set_ylabel("score (true reward: 1)")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
+    return png(figure)
+
+
+TABLES = [pooled, losses, chances]
+FIGURES = [robustness]
