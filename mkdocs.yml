@@ -30,6 +30,6 @@ nav:
   - getting-started.md
   - Compare methods: [sweeps.md, environments.md, gpu.md, benchmarks.md]
   - Your own labels: [own-data.md, data-formats.md, audit.md, labelling.md]
-  - Language: [chat.md, trl.md, language.md, language-results.md]
-  - Methods: [methods.md, adaptive.md, language-methods.md]
+  - Language: [chat.md, trl.md, language.md]
+  - Methods: [methods.md, adaptive.md]
   - Reference: [config.md, api.md, architecture.md, extending.md, upgrading.md]

@@ -59,6 +59,11 @@ def test_an_unknown_case_is_named(toy):
         toy("hgih")
 
 
+def test_a_suite_names_the_trial_that_its_later_cases_wait_for(tmp_path, capsys):
+    main(["dpo", "flip/adaptive", "--out", str(tmp_path)])
+    assert "First measure tuning/clean/dpo/0.001,0.1,0.0, seed 100." in capsys.readouterr().out
+
+
 def test_a_marked_table_is_replaced(toy, tmp_path):
     toy("low")
     page = "Before\n<!-- table: toy.totals -->\n{}<!-- /table -->\nAfter"
@@ -74,7 +79,13 @@ def test_the_docs_show_the_stored_results(page):
     assert text == pages.filled(text), "Run `python -m benchmarks --docs`."
 
 
+@pytest.mark.parametrize("name", ["papers", "robustness", "dpo"])
+def test_tuning_on_the_stored_results_leads_to_the_stored_cases(name):
+    results = store.Results(name)
+    planned = {(case.name, case.seed) for case in suite.load(name).cases(results)}
+    assert planned == results.stored.keys()
+
+
 @pytest.mark.parametrize("name", suite.names())
-def test_every_suite_has_cases_and_tables(name):
-    loaded = suite.load(name)
-    assert callable(loaded.cases) and loaded.TABLES
+def test_every_suite_loads_without_the_benchmark_extra(name):
+    assert suite.load(name).TABLES
