@@ -10,9 +10,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 from audit_sets import COLUMNS, DATA, consensus_pairs, flipped, table
-from runs import ROOT, timed
 from sklearn.metrics import roc_auc_score
 
+from benchmarks import ROOT
+from benchmarks.processes import timed
 from rlhf_lab.auditing.command import ENCODER
 
 
