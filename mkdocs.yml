@@ -32,4 +32,4 @@ nav:
   - Your own labels: [own-data.md, data-formats.md, audit.md, labelling.md]
   - Language: [chat.md, trl.md, language.md]
   - Methods: [methods.md, adaptive.md]
-  - Reference: [config.md, api.md, architecture.md, extending.md, upgrading.md]
+  - Reference: [config.md, api.md, architecture.md, extending.md, changelog.md]

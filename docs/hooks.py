@@ -1,6 +1,6 @@
 """A hook for MkDocs, so that the same pages read well in the repository and as a site.
 
-The README becomes the home page. Files outside docs/ that a page links to are copied into source/.
+The README and the changelog become pages. Other files that a page links to are copied into source/.
 """
 
 import os
@@ -12,19 +12,19 @@ from mkdocs.structure.files import File, Files
 
 DOCS = Path(__file__).resolve().parent
 ROOT = DOCS.parent
-README = ROOT / "README.md"
+OUTER_PAGES = {ROOT / "README.md": "index.md", ROOT / "CHANGELOG.md": "changelog.md"}
 LINK = re.compile(r"(?<=\]\()(?!https?:)[^)#\s]+")
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
-    pages = [README, *DOCS.glob("*.md")]
+    pages = [*OUTER_PAGES, *DOCS.glob("*.md")]
     linked = {
         (page.parent / link).resolve()
         for page in pages
         for link in LINK.findall(page.read_text("utf-8"))
     }
     # A link to a missing file stays broken, and MkDocs reports it.
-    outside = [path for path in linked - {README} if DOCS not in path.parents and path.exists()]
+    outside = [path for path in linked - {*pages} if DOCS not in path.parents and path.exists()]
     for path in *pages, *outside:
         if original := files.get_file_from_path(_uri(path)):
             files.remove(original)
@@ -38,8 +38,8 @@ def _relinked(page: Path) -> str:
 
 
 def _uri(path: Path) -> str:
-    if path == README:
-        return "index.md"
+    if path in OUTER_PAGES:
+        return OUTER_PAGES[path]
     if DOCS in path.parents:
         return path.relative_to(DOCS).as_posix()
     return f"source/{_name(path)}" + ("" if path.suffix == ".png" else ".md")

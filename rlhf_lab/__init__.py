@@ -3,8 +3,6 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from rlhf_lab.compat import imports as _compat
-
 if TYPE_CHECKING:
     from rlhf_lab.api import fit_reward
     from rlhf_lab.auditing.command import audit
@@ -39,8 +37,6 @@ _MODULES = {
     "report": "comparison.command",
     "train": "engine.launch",
 }
-
-_compat.install()
 
 
 def __getattr__(name: str) -> Any:

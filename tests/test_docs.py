@@ -86,7 +86,7 @@ def test_a_subclass_passes_its_bases_settings_on_and_they_are_checked():
 
 
 def test_links_between_pages_lead_somewhere():
-    for page in ROOT / "README.md", *ROOT.glob("docs/*.md"):
+    for page in *ROOT.glob("*.md"), *ROOT.glob("docs/*.md"):
         for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
             assert (page.parent / link).exists(), f"{page.name}: {link}"
 

@@ -70,7 +70,6 @@ def audit(
     label: str | None = None,
     encoder: str = ENCODER,
     max_tokens: int = MAX_TOKENS,
-    progress: str = "unknown",
     seed: int = 0,
     device: str = "auto",
     **mapping: Names,
@@ -95,7 +94,6 @@ def audit(
         label: For classes, the column of labels.
         encoder: The Hugging Face model that embeds texts.
         max_tokens: How much of each text it reads.
-        progress: Has no effect.
         seed: For the reward model and the proposals.
         device: auto, cpu, cuda or cuda:N.
         **mapping: For unusual column names and labels, as in `winner="best"`.
@@ -103,14 +101,14 @@ def audit(
     if unknown := mapping.keys() - HELP.keys():
         raise LabError(f"There is no argument {min(unknown)}. For columns: {', '.join(HELP)}.")
     options = Options(encoder, max_tokens, judge, judge_url, scores, text, label, seed, device)
-    return run(source, out, checked, propose, options, Arguments(**mapping), progress)
+    return run(source, out, checked, propose, options, Arguments(**mapping))
 
 
 def from_flags(file: PathLike, out: Path, checked: Any = None, **flags: Any) -> Findings:
     """As `audit`, with errors that name the command's flags."""
     mapping = Flags(**{name: flags.pop(name) for name in HELP if name in flags})
-    propose, progress = flags.pop("propose", 0), flags.pop("progress", "unknown")
-    return run(file, out, checked, propose, Options(**flags), mapping, progress)
+    propose = flags.pop("propose", 0)
+    return run(file, out, checked, propose, Options(**flags), mapping)
 
 
 def reopen(folder: Path) -> File:
@@ -137,9 +135,8 @@ def run(
     propose: int,
     options: Options,
     mapping: Mapping,
-    progress: str = "unknown",
 ) -> Findings:
-    _validate(options, propose, progress, mapping)
+    _validate(options, propose, mapping)
     rng = Stream(options.seed, "audit", pick_device(options.device))
     folder = None if out is None else Path(out).expanduser()
     if folder is not None:
@@ -193,7 +190,7 @@ def summary(found: Findings, out: Path) -> str:
     return "\n".join([*lines, f"  {'Report':<12}{out / 'report.html'}"])
 
 
-def _validate(options: Options, propose: int, progress: str, mapping: Mapping) -> None:
+def _validate(options: Options, propose: int, mapping: Mapping) -> None:
     def name(option: str) -> str:
         return mapping.option(option).removesuffix("=")
 
@@ -203,10 +200,6 @@ def _validate(options: Options, propose: int, progress: str, mapping: Mapping) -
         raise LabError(f"{name('propose')} must be a number of items to check.")
     if options.judge_url and not options.judge:
         raise LabError(f"{name('judge_url')} needs {name('judge')}, the model's name there.")
-    if progress not in ("unknown", "reward", "bias"):
-        raise LabError(f"{name('progress')} must be unknown, reward or bias.")
-    if progress != "unknown":
-        log.warning(f"{name('progress')} has no effect. Checks show what annotators misjudge.")
 
 
 def read_source(

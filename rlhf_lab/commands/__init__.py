@@ -120,7 +120,6 @@ def _audit_arguments(command: argparse.ArgumentParser) -> None:
         help="a Hugging Face name or folder; default: all-MiniLM-L6-v2",
     )
     add("--max-tokens", type=_count, metavar="N", help="read of each text; default: 256")
-    add("--progress", choices=["unknown", "reward", "bias"], help=argparse.SUPPRESS)
     add("--seed", type=int, help="default: 0")
     _add_device(command)
     mapping = command.add_argument_group("for other column names and labels")

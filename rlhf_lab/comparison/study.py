@@ -17,11 +17,9 @@ from rlhf_lab.comparison.swept import (
     Values,
     is_noise,
     label,
-    spellings_of,
     swept_keys,
     values_of,
 )
-from rlhf_lab.compat.config import current_key
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.sweeps.status import FINISHED, Run, natural_order
 
@@ -90,13 +88,12 @@ class Study:
             raise LabError(f"The metric must be {' or '.join(METRICS)}, not {metric}.")
         self.metric, self.metric_name = metric, metric.replace("_", " ")
         known = [run for run in runs if run.config is not None]
-        spellings = spellings_of(known)
-        values = [values_of(run, spellings) for run in known]
+        values = [values_of(run) for run in known]
         self.keys = swept_keys(known, values)
         task_keys = [key for key in self.keys if key in TASK_KEYS] or ["env"]
         self.noise_keys = [key for key in self.keys if is_noise(key)]
         method_keys = [key for key in self.keys if key not in (*task_keys, *self.noise_keys)]
-        self.x = x = x and next((k for k in self.keys if current_key(k) == current_key(x)), x)
+        self.x = x
         if x is not None and x not in (*self.noise_keys, *method_keys):
             swept = ", ".join([*method_keys, *self.noise_keys]) or "none"
             raise LabError(

@@ -2,11 +2,10 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any
 
-from rlhf_lab.compat.config import current_key, stored_keys
 from rlhf_lab.config.compose import CHOICES
 from rlhf_lab.config.keys import GROUPS, is_circumstance, settings
 from rlhf_lab.sweeps.status import Run
@@ -17,31 +16,14 @@ TASK_KEYS = ("env", "env.id", "env.path")
 Values = dict[str, Hashable]
 
 
-def values_of(run: Run, spellings: Iterable[str] = ()) -> Values:
-    """Its whole config, flat, with each group standing for the option that was chosen.
-
-    A key is also there as the run's own command spelled it, and under any of these `spellings`.
-    """
-    config = dict(run.config or {})
-    choices = config.pop("choices")
-    found = settings(config) | choices
-    values = found | {
-        key: found[current_key(key)] for key in spellings if current_key(key) in found
-    }
-    values |= {key: found.get(current_key(key), text) for key, text in run.given.items()}
+def values_of(run: Run) -> Values:
+    """Its whole config, flat, with each group standing for the option that was chosen."""
+    config = run.config or {}
+    found = settings(config) | config["choices"]
+    values = found | {key: found.get(key, text) for key, text in run.given.items()}
     return {
         key: _cell(v) for key, v in values.items() if key != "seed" and not is_circumstance(key)
     }
-
-
-def spellings_of(runs: Sequence[Run]) -> list[str]:
-    """Each key once, as the user knows it: as it was typed, or else as it was stored."""
-    typed = (key for run in runs for key in run.given)
-    stored = (key for run in runs for key in stored_keys(run.config or {}))
-    spellings: dict[str, str] = {}
-    for key in dict.fromkeys([*typed, *stored]):
-        spellings.setdefault(current_key(key), key)
-    return [*spellings.values()]
 
 
 def swept_keys(runs: Sequence[Run], values: Sequence[Values]) -> list[str]:
@@ -53,16 +35,14 @@ def swept_keys(runs: Sequence[Run], values: Sequence[Values]) -> list[str]:
     for run in runs:
         for key, text in run.given.items():
             by_sweep[run.folder.parent, key].add(text)
-    spelled = {current_key(key): key for key in spellings_of(runs)}
-    named = [spelled[current_key(key)] for (_, key), texts in by_sweep.items() if len(texts) > 1]
+    named = [key for (_, key), texts in by_sweep.items() if len(texts) > 1]
     candidates = dict.fromkeys([*named, *GROUPS, RATE])
     keys = [key for key in candidates if len({one.get(key) for one in values}) > 1]
     # No other key can stand in for a task, whose scores are on a scale of their own.
     keys += _further_keys(values, [key for key in keys if key in TASK_KEYS], TASK_KEYS)
     configured = dict.fromkeys(key for run in runs for key in settings(run.config or {}))
-    given = [key for _, key in by_sweep if current_key(key) in (*configured, *CHOICES)]
-    others = map(current_key, [*given, *CHOICES, *configured])
-    keys += _further_keys(values, keys, [spelled.get(key, key) for key in others])
+    given = [key for _, key in by_sweep if key in (*configured, *CHOICES)]
+    keys += _further_keys(values, keys, [*given, *CHOICES, *configured])
     return sorted(keys, key=lambda key: (key not in TASK_KEYS, is_noise(key), key not in GROUPS))
 
 

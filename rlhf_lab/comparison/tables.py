@@ -44,7 +44,7 @@ def summary(study: Study) -> list[Row]:
 def runs(study: Study, directory: Path) -> list[Row]:
     rows = []
     for run in study.runs:
-        values = values_of(run, study.keys) if run.config else {}
+        values = values_of(run) if run.config else {}
         row: Row = {"folder": os.path.relpath(run.folder, directory)}
         row |= {key: values.get(key) for key in study.keys} | {"seed": seed_of(run)}
         row |= {"status": run.status, "reason": run.reason}

@@ -4,7 +4,6 @@ from collections.abc import Hashable
 
 from rlhf_lab.comparison.study import Level, Study
 from rlhf_lab.comparison.swept import Values, values_of
-from rlhf_lab.compat.config import current_key
 
 Differences = dict[str, dict[Level, str]]
 
@@ -14,24 +13,23 @@ def differences(study: Study) -> Differences:
     strata: dict[tuple[Level, Level], dict[Level, Values]] = {}
     for (task, noise, method), setting in study.settings.items():
         strata.setdefault((task, noise), {})[method] = values_of(setting.runs[0])
-    swept = [*map(current_key, study.keys)]
     found: dict[str, dict[Level, list[Hashable]]] = {}
     for methods in strata.values():
         for key in dict.fromkeys(key for values in methods.values() for key in values):
             own = {method: values[key] for method, values in methods.items() if key in values}
-            if key == current_key(key) and key not in swept and len({*own.values()}) > 1:
+            if key not in study.keys and len({*own.values()}) > 1:
                 for method, value in own.items():
                     found.setdefault(key, {}).setdefault(method, []).append(value)
     return {
         key.removesuffix("._target_"): {m: _shown(key, values) for m, values in by_method.items()}
         for key, by_method in found.items()
-        if not _goes_without_saying(key, swept, [*found])
+        if not _goes_without_saying(key, study.keys, [*found])
     }
 
 
 def confounders(study: Study, found: Differences) -> list[str]:
     """Those outside the swept parts, such as the sampler in a sweep over reward models."""
-    swept = {current_key(key).split(".")[0] for key in study.method_keys}
+    swept = {key.split(".")[0] for key in study.method_keys}
     return [
         key
         for key, by_method in found.items()

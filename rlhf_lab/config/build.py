@@ -5,7 +5,6 @@ from typing import Any
 import torch
 from torch import nn
 
-from rlhf_lab.compat.wiring import wired
 from rlhf_lab.config.keys import OPTIONAL_PARTS
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.ground_truth import GroundTruth
@@ -31,7 +30,7 @@ class Builder:
     """
 
     def __init__(self, config: Config, device: torch.device, spec: Spec | None = None) -> None:
-        self.config, self.device, self._spec = wired(config), device, spec
+        self.config, self.device, self._spec = config, device, spec
         self.ground_truth = GroundTruth(device)
         self.built: dict[str, Any] = {GROUND_TRUTH: self.ground_truth}
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rlhf_lab.compat.wiring import wired
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.nodes import Config, is_part, is_ref, locate, select, settings_of, takes, target
 from rlhf_lab.core.spec import TRAITS
@@ -20,7 +19,6 @@ def expected_traits(config: Config) -> set[str]:
 
 
 def check_combination(config: Config, traits: set[str], groups: Sequence[str] = LEARNERS) -> None:
-    config = wired(config)
     for name in groups:
         _check_needs(config, name, traits)
     if groups == LEARNERS:

@@ -13,7 +13,6 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from rlhf_lab.compat import config as compat
 from rlhf_lab.config.keys import ADDRESS, CONF, GROUPS, as_override
 from rlhf_lab.config.loader import own_loader
 from rlhf_lab.core.errors import LabError, first_line
@@ -63,7 +62,6 @@ class Request:
             if key in GROUPS and value.startswith("["):  # Hydra records only a list's first option
                 config["choices"][key] = "+".join(map(str.strip, value.strip("[]").split(",")))
         sweep = sweep_name(Path(hydra.sweep.dir)) if "num" in hydra.job else None
-        config = compat.upgraded(config, [override.partition("=")[0] for override in overrides])
         return cls(
             config, Path(folder).resolve(), overrides, sweep, warnings=(*hydra.runtime.warnings,)
         )

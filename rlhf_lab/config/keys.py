@@ -5,7 +5,6 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from rlhf_lab.compat import config as compat
 from rlhf_lab.core.nodes import Config, flatten, is_part, is_ref, parts_of
 
 _PACKAGE = Path(__file__).resolve().parent.parent
@@ -46,9 +45,9 @@ def has_choices(config: Any) -> bool:
 
 
 def settings(config: Config) -> Config:
-    """Each setting once, under its current dotted key, whichever release stored the config."""
+    """Each setting once, under its dotted key."""
     own = {key: value for key, value in config.items() if key not in ("choices", "given")}
-    return compat.with_current_keys(flatten(_without_wiring(own, {})))
+    return flatten(_without_wiring(own, {}))
 
 
 def differing_keys(first: Config, second: Config) -> list[str]:
@@ -62,7 +61,7 @@ def differing_keys(first: Config, second: Config) -> list[str]:
 def keys_changed_by_user(stored: Config, asked: Config) -> list[str]:
     """The differing keys, but for those that differ only because our defaults have changed."""
     had, now = settings(stored), asked["given"]
-    then = stored["given"] or compat.infer_user_set_keys(stored, had, now)
+    then = stored["given"] or now | {"keys": ["seed"]}  # release 0.1 did not record them
     keys = [*then["keys"], *now["keys"]]
     if then["presets"] != now["presets"]:
         keys += had

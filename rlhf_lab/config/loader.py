@@ -23,7 +23,6 @@ from hydra.core.override_parser.types import Override, OverrideType
 from hydra.plugins.config_source import ConfigResult
 from omegaconf import DictConfig, OmegaConf, open_dict
 
-from rlhf_lab.compat import config as compat
 from rlhf_lab.config.keys import CONF, GROUPS
 from rlhf_lab.core.nodes import Config, flatten
 
@@ -69,7 +68,7 @@ class Loader(ConfigLoaderImpl):
     def _load_configuration_impl(self, *args: Any, **kwargs: Any) -> DictConfig:
         self.known: set[str] = set()  # the keys that the files so far have set
         self.keys_of: dict[str, set[str]] = {}  # by file
-        self.given: dict[str, set[str]] = {"keys": set(), "presets": set(), "inherited": set()}
+        self.given: dict[str, set[str]] = {"keys": set(), "presets": set()}
         self.heirs: set[str] = set()  # the files of options that inherit their tuning
         self.warnings: list[str] = []
         cfg = super()._load_configuration_impl(*args, **kwargs)
@@ -98,10 +97,7 @@ class Loader(ConfigLoaderImpl):
             if key.startswith("tuned/"):
                 self.given["presets"].add(str(override.input_line))
             elif not (override.is_hydra_override() or _picks_an_option(override)):
-                changed = flatten({key: override.value()})
-                self.given["keys"] |= {*map(compat.current_key, changed)}
-                for alias, value in compat.upgrade_override(override, self.known).items():
-                    OmegaConf.update(cfg, alias, value, force_add=True)
+                self.given["keys"] |= {*flatten({key: override.value()})}
                 if override.is_add() and "." in key:  # a later release may have added that key
                     override.type = OverrideType.FORCE_ADD
         return cfg
@@ -112,14 +108,11 @@ class Loader(ConfigLoaderImpl):
             return loaded
         cfg = cast(DictConfig, loaded.config)
         if not _is_ours(name):
-            for key, value in compat.for_old_keys(_flat(cfg), self.known).items():
-                OmegaConf.update(cfg, key, value, force_add=True)
-            self.given["keys"] |= {*map(compat.current_key, _flat(cfg))}
+            self.given["keys"] |= {*_flat(cfg)}
         elif name.startswith("experiment/"):
             self._drop_unsuitable(cfg)
         elif name not in self.listed:
             self._drop_keys_that_heirs_set(cfg)
-            self.given["inherited"] |= {*_flat(cfg)}
         if default.parent and _is_ours(name) and not _is_ours(default.parent):
             self.given["presets"].add(name)
         if name.startswith("experiment/") and not str(default.parent).startswith("experiment/"):
@@ -154,9 +147,8 @@ class Loader(ConfigLoaderImpl):
                     del (OmegaConf.select(tuning, outer) if outer else tuning)[last]
 
     def _drop_unsuitable(self, experiment: DictConfig) -> None:
-        known = self.known | {*map(compat.current_key, self.known)}
         for group in SWAPPABLE:
-            if {key for key in _flat(experiment) if key.startswith(f"{group}.")} - known:
+            if {key for key in _flat(experiment) if key.startswith(f"{group}.")} - self.known:
                 del experiment[group]
                 note = f"The experiment has settings for another {group}, which are left out."
                 self.warnings += [] if note in self.warnings else [note]

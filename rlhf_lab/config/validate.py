@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from rlhf_lab.compat.wiring import wired
 from rlhf_lab.config.combinations import check_combination, expected_traits
 from rlhf_lab.config.keys import OPTIONAL_PARTS, PARTS
 from rlhf_lab.core.errors import LabError
@@ -92,7 +91,6 @@ def check(config: Config) -> RunSettings:
     for name in PARTS:
         if not is_part(config.get(name)) and (name in config or name not in OPTIONAL_PARTS):
             raise LabError(f"{name} must be a config with a _target_, not {config.get(name)!r}.")
-    config = wired(config)
     algo = target(config["algo"], "algo")
     idle_policy = "policy" in parts_of(config["algo"]).keys() - parameters(algo)
     if idle_policy or getattr(algo, "needs_labels", False):

@@ -13,7 +13,7 @@ from typing import Any
 import diskcache
 from platformdirs import user_cache_path
 
-from rlhf_lab.compat.caches import read_old_cache
+from rlhf_lab.migrations.caches import read_old_cache
 
 log = logging.getLogger(__name__)
 

@@ -16,13 +16,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from rlhf_lab.compat.answers import MIGRATIONS
 from rlhf_lab.core.capabilities import Scene
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.records import Labels, Segments
 from rlhf_lab.data.files.arrays import pack_arrays
 from rlhf_lab.data.preferences.label_export import write_preferences, write_records
 from rlhf_lab.data.preferences.votes import WINNERS
+from rlhf_lab.migrations.answers import MIGRATIONS
 
 FORMAT = 2
 SCHEMA = f"""

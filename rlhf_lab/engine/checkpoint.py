@@ -14,17 +14,16 @@ from typing import Any
 
 import torch
 
-from rlhf_lab.compat.checkpoints import upgraded
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.files import atomic_write
 from rlhf_lab.core.rng import CPU
 from rlhf_lab.core.state import State
 from rlhf_lab.core.table import TABLE_KEY, Table
 from rlhf_lab.engine.folder import check_format
+from rlhf_lab.migrations.checkpoints import FORMAT, migrated
 
 log = logging.getLogger(__name__)
 
-FORMAT = 2
 DAMAGE = (OSError, RuntimeError, EOFError, KeyError, ValueError, TypeError, pickle.UnpicklingError)
 OURS = re.compile(r"\.?(state-\d+|rows-.+)\.pt(\.\d+\.partial)?")
 PLAIN = (type(None), bool, int, float, complex, str, bytes, bytearray)
@@ -72,7 +71,7 @@ class Checkpoints:
                 self._adopt(path.name, content["pieces"])
                 state = content["state"]
                 state = _map_tables(state, self._read_table) if tables else state
-                return upgraded(state, content["format"])
+                return migrated(state, content["format"])
             except DAMAGE:
                 log.warning(f"The checkpoint {path} is damaged; looking for an earlier one.")
         if paths:

@@ -11,15 +11,14 @@ from typing import Any
 import yaml
 from filelock import FileLock, Timeout
 
-from rlhf_lab.compat.config import upgraded
 from rlhf_lab.config.keys import has_choices
 from rlhf_lab.core.attributes import Attributes
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.files import ANSWERS, strict_json, write_text
 from rlhf_lab.core.nodes import Config
+from rlhf_lab.migrations import configs
 
 FORMAT = 1  # of result.json
-CONFIG_FORMAT = 2  # of run.yaml
 RESERVE = 2**17  # bytes
 RESULT_KEYS = (
     *("format", "status", "error", "reward_model", "algo", "env", "noise_model", "seed", "device"),
@@ -86,18 +85,18 @@ class RunFolder:
             )
         try:
             content = read_yaml(self.config)
-            check_format(content["format"], CONFIG_FORMAT, self.config)
+            check_format(content["format"], configs.FORMAT, self.config)
             config: Config = content["config"]
             if not has_choices(config):
                 raise KeyError
-            return upgraded(config)
+            return configs.migrated(config, content["format"])
         except (yaml.YAMLError, KeyError, TypeError, AttributeError) as error:
             raise LabError(f"{self.config} is damaged. Restore it from a backup.") from error
 
     def write_config(self, config: Config) -> None:
         write_text(
             self.config,
-            yaml.safe_dump({"format": CONFIG_FORMAT, "config": config}, sort_keys=False),
+            yaml.safe_dump({"format": configs.FORMAT, "config": config}, sort_keys=False),
         )
 
     def read_result(self) -> Result | None:

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 
-from rlhf_lab.compat.config import current_key
 from rlhf_lab.config.combinations import check_combination, expected_traits
 from rlhf_lab.config.compose import Request, compose_request
 from rlhf_lab.config.keys import (
@@ -174,4 +173,4 @@ def _decides(key: str, other: str, stored: Config, asked: Config) -> bool:
     """Whether an override of `key` is why `other` differs."""
     if key == "experiment":
         return not {*asked["given"]["presets"]} <= {*(stored["given"] or {}).get("presets", ())}
-    return other == key.partition(".")[0] or is_within(other, current_key(key))
+    return other == key.partition(".")[0] or is_within(other, key)

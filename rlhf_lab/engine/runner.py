@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from rlhf_lab.algos.chat import ChatAlgo
-from rlhf_lab.compat.config import current_key
 from rlhf_lab.config.build import Builder
 from rlhf_lab.config.compose import Request
 from rlhf_lab.config.keys import as_override
@@ -133,12 +132,12 @@ class Runner(Stateful):
             log.info(
                 f"reward_model={name} uses no labels, so it ignores {', '.join(about_labels)}."
             )
-        elif "sampler" in map(current_key, keys) and "sampler" not in built:
+        elif "sampler" in keys and "sampler" not in built:
             idle = idle | {("sampler", "sampler")}
         text = self.loop.env.spec.text
         applies = {"tf32": self.loop.device.type == "cuda", "bfloat16": text, "compile": not text}
         for key in keys:
-            path = current_key(key).split(".")
+            path = key.split(".")
             if (path[0], path[-1]) in idle or not applies.get(key, True) or self.loop.ignores(key):
                 log.warning(f"{key} has no effect with this environment and these settings.")
 

@@ -5,7 +5,6 @@ import math
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -45,7 +44,6 @@ class PreferenceEnv(DatasetEnv):
         test_path: The votes to score on. By default, some prompts are held out.
         test_share: The share of the prompts to hold out.
         clean: How many of the first votes have been checked.
-        reader: A part to call with a path and `columns`, in place of `read_text_preferences`.
     """
 
     task = "preferences"
@@ -59,16 +57,14 @@ class PreferenceEnv(DatasetEnv):
         test_path: str | None = None,
         test_share: Fraction = 0.2,
         clean: Natural = 0,
-        reader: Any = None,
     ) -> None:
-        read = reader or read_text_preferences
         self.max_tokens, self.clean = encoder.max_tokens, clean
-        self.file = self.test_file = read(path, columns)
+        self.file = self.test_file = read_text_preferences(path, columns)
         self.annotators = self.file.votes.names
         usable, long, dropped = self._usable(encoder)
         if test_path is not None:
             self.idle_settings = ("test_share",)
-            self.test_file = read(test_path, columns)
+            self.test_file = read_text_preferences(test_path, columns)
         self.train, self.test = split(self.file, self.test_file, usable, dropped, test_share, path)
         if long[usable].any():
             log.warning(

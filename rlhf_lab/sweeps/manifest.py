@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from rlhf_lab.compat.config import upgraded
 from rlhf_lab.config.compose import Request
 from rlhf_lab.config.keys import differing_keys, has_choices, is_circumstance, keys_changed_by_user
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.files import write_text
 from rlhf_lab.engine.folder import RunFolder, check_format
+from rlhf_lab.migrations.configs import FORMAT, migrated, migrated_overrides
 
-FORMAT = 2
 NAME = "sweep.json"
 
 
@@ -32,14 +31,11 @@ def read_manifest(sweep: Path) -> list[Request]:
         check_format(content["format"], FORMAT, path)
         if not all(has_choices(job["config"]) for job in content["jobs"]):
             raise ValueError
-        jobs = [
-            Request(
-                upgraded(job["config"]),
-                (sweep / job["folder"]).resolve(),
-                (*map(str, job["overrides"]),),
-            )
-            for job in content["jobs"]
-        ]
+        jobs = []
+        for job in content["jobs"]:
+            config = migrated(job["config"], content["format"])
+            overrides = migrated_overrides(map(str, job["overrides"]), config)
+            jobs.append(Request(config, (sweep / job["folder"]).resolve(), overrides))
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise LabError(f"{path} is damaged, so jobs that never started go unnoticed.") from error
     return jobs

@@ -13,6 +13,7 @@ from rlhf_lab.config.compose import Request
 from rlhf_lab.core.errors import LabError, first_line
 from rlhf_lab.core.nodes import Config
 from rlhf_lab.engine.folder import RunFolder, read_yaml
+from rlhf_lab.migrations.configs import migrated_overrides
 from rlhf_lab.sweeps import manifest
 
 STATUSES = FINISHED, FAILED, UNFINISHED, MISSING, UNREADABLE = (
@@ -72,6 +73,7 @@ def read_run(path: Path, planned: Request | None = None) -> Run:
         config, result = folder.read_config(), folder.read_result()
     except (LabError, OSError) as error:
         return Run(path, UNREADABLE, first_line(error), config, overrides)
+    overrides = migrated_overrides(overrides, config)  # Hydra's file of them states no format
     if result is None:
         reason = f"Its {folder.result.name} is {'damaged' if folder.result.exists() else 'absent'}."
         return Run(path, UNFINISHED, reason, config, overrides)

@@ -13,8 +13,8 @@ from collections.abc import Callable, Sequence
 from itertools import groupby
 from typing import Any, Literal
 
-from rlhf_lab.compat.exports import is_old_export
 from rlhf_lab.core.errors import LabError
+from rlhf_lab.migrations.exports import is_old_export
 from rlhf_lab.text import hub
 from rlhf_lab.text.chat import (
     Content,

@@ -1,6 +1,5 @@
 """What a report gives a paper: a winner, plots against any key, PDFs and a table."""
 
-import json
 import shutil
 
 import pytest
@@ -9,7 +8,6 @@ import rlhf_lab
 from rlhf_lab.comparison import by_key, latex, tables, unswept
 from rlhf_lab.comparison.study import Study
 from rlhf_lab.comparison.verdict import verdict
-from rlhf_lab.config.compose import compose_request
 from rlhf_lab.engine.folder import Result, RunFolder
 from rlhf_lab.sweeps.status import find_runs
 from tests.comparison.test_report import ALPHA, RATE, write_sweep
@@ -109,18 +107,6 @@ def test_settings_that_come_with_a_method_are_shown(tmp_path):
     assert "sampler (" in note and "denoiser" not in note
     plain = study_of(tmp_path / "b", {"seed": [0], "reward_model": ["adaptive", "env"]})
     assert not tables.unfair(plain, unswept.differences(plain))
-
-
-def test_a_key_keeps_the_spelling_in_which_it_was_first_typed(tmp_path):
-    write_sweep(tmp_path, {"seed": range(4)})
-    for job, word in enumerate(["lam=0.5", "lam=0.9", "gae_lambda=0.5", "gae_lambda=0.9"]):
-        run = RunFolder(tmp_path / str(job))
-        run.write_config(compose_request([f"algo.{word}"]).config)
-        (run.path / ".hydra/overrides.yaml").write_text(json.dumps([f"algo.{word}"]))
-    study = Study(find_runs(tmp_path)[0])
-    rows = [(row["algo.lam"], row["finished"]) for row in tables.summary(study)]
-    assert study.keys == ["algo.lam"] and rows == [(0.5, 2), (0.9, 2)]
-    assert not unswept.differences(study)
 
 
 def test_the_table_escapes_names_and_bolds_the_best_that_learns(tmp_path):

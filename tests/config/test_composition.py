@@ -4,7 +4,6 @@ import pytest
 import yaml
 
 from rlhf_lab import LabError
-from rlhf_lab.compat.wiring import wired
 from rlhf_lab.config.compose import compose_request
 from rlhf_lab.config.keys import CONF, as_override, keys_changed_by_user, settings
 from rlhf_lab.config.validate import check
@@ -44,20 +43,6 @@ def own_files(folder, **files):
 def with_denoiser(name):
     node = f"reward_model.denoiser._target_={__name__}.{name}"
     return quick(*toy(), "reward_model=bradley_terry", node)
-
-
-@pytest.mark.parametrize(
-    "words",
-    [
-        *(f"reward_model={p.stem}" for p in sorted(CONF.glob("reward_model/*.yaml"))),
-        *("env=topics", "env=prompting", "env=dialogue", "env=text_preferences env.path=x"),
-        *("annotator=human sampler=kcenter_entropy", "noise_model=[crowd,systematic,matrix]"),
-    ],
-)
-def test_built_in_configs_state_all_of_their_wiring(words):
-    words += " reward_model.demonstrations=x" * words.endswith("pdeil")
-    config = compose_request(words.split()).config
-    assert wired(config) == config
 
 
 def test_a_parts_own_default_is_not_replaced_by_a_setting_of_the_same_name():
@@ -176,20 +161,6 @@ def test_options_that_only_name_their_bases_are_those_bases(words, tmp_path):
         files[f"{group}__my_{option}"] = f"{header}\ndefaults: [{option}, _self_]"
     mine = compose_request([*own_files(tmp_path, **files), *words.replace("=", "=my_").split()])
     assert settings(mine.config) == settings(compose_request(words.split()).config)
-
-
-def test_an_old_run_of_a_users_option_is_not_refused_over_tuning_that_it_lacked(tmp_path):
-    flags = own_files(tmp_path, algo__mine="defaults: [ppo, _self_]\nlam: 0.5")
-    old = compose_request([*flags, "algo=mine", "tuned/algo=untuned"]).config | {"given": None}
-    assert not keys_changed_by_user(old, compose_request([*flags, "algo=mine"]).config)
-    assert keys_changed_by_user(old, compose_request([*flags, "algo=mine", "algo.lr=1.0"]).config)
-
-
-def test_old_keys_work_in_interpolations_and_dicts_on_the_command_line():
-    words = ["algo={copies:8}", "reward_model={lr:0.25}", "algo.lr=${reward_model.lr}"]
-    config = compose_request(words).config
-    assert (config["algo"]["num_envs"], config["algo"]["lr"]) == (8, 0.25)
-    check(config)
 
 
 def test_a_baseline_under_rimes_preset_is_that_baselines_own_preset():

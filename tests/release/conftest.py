@@ -4,20 +4,44 @@ from pathlib import Path
 from unittest.mock import patch
 
 import pytest
+import torch
 
+from rlhf_lab.commands import parser
 from tests.helpers import _blank
 
-PROJECT = Path(__file__).with_name("project")
+HERE = Path(__file__).parent
+
+same_draws = pytest.mark.skipif(
+    torch.randint(2**31, (1,), generator=torch.Generator().manual_seed(0)) != 398764591,
+    reason="older releases of PyTorch draw other large integers, and so seed other episodes",
+)
 
 
 def mostly_slow(cases, *quick):
     return [case if case in quick else pytest.param(case, marks=pytest.mark.slow) for case in cases]
 
 
+def lab(line):
+    arguments = vars(parser().parse_args(line.split()))
+    return arguments.pop("command")(**arguments)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
 @pytest.fixture
-def project(tmp_path, monkeypatch):
-    """Works in a copy of a user's folder, as release 0.1 left it. `make.py` says what is in it."""
-    folder = shutil.copytree(PROJECT, tmp_path / "project")
+def project(request, tmp_path, monkeypatch):
+    """Works in a copy of a user's folder, as the test module's `RELEASE` left it.
+
+    A user of 0.1 has since taken the changelog's upgrade steps in their own modules.
+    """
+    folder = shutil.copytree(HERE / request.module.RELEASE, tmp_path / "project")
+    if request.module.RELEASE == "0.1":
+        for path in [*HERE.glob("0.2/*.py"), *HERE.glob("0.1-upgraded/*.py")]:
+            shutil.copy(path, folder)
+    record = folder / "audit/audit.json"
+    record.write_text(record.read_text().replace("/project", str(folder)))
     monkeypatch.chdir(folder)
     monkeypatch.syspath_prepend(folder)
     own = [path.stem for path in folder.glob("*.py")]

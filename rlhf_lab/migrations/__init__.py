@@ -1,0 +1,9 @@
+"""Opens what earlier releases stored: one step for each format, applied when a file is read.
+
+Nothing here serves a new config or a user's program.
+
+- `configs`, `wiring`: a run's config, in `run.yaml` and `sweep.json`.
+- `checkpoints`: a run's state.
+- `answers`: what people said, in `answers.sqlite` and in a review.
+- `caches`, `exports`: cached answers, and exported models.
+"""
