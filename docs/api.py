@@ -1,15 +1,12 @@
-"""The API page, from the docstrings of the exports, the base classes and every part in `conf/`."""
+"""The API page, from the docstrings of what a user calls or subclasses."""
 
 import inspect
 import re
 import textwrap
 from collections.abc import Iterator
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-import rlhf_lab
-from rlhf_lab.config.keys import CONF
 from rlhf_lab.core.nodes import locate
 
 PAGE = Path(__file__).with_name("api.md")
@@ -17,53 +14,51 @@ OPENING = """# API
 
 <!-- Written by docs/generate.py. -->
 
-The first section is all that most programs need. [Extending](extending.md) shows how to use the
-base classes. A part's arguments are the keys of its node in the config, but for `spec` and `rng`,
-which come from the run."""
-RESULTS = ["api.FittedReward"]
-BASES = [
-    *(f"denoisers.base.{name}" for name in ("Denoiser", "Verdict", "MovingAverage")),
-    *("denoisers.label_model.LabelModel", "core.preference_model.PreferenceModel"),
-    *("queries.samplers.QuerySampler", "noise.base.Noise", "core.records.Labels"),
-    "core.records.Segments",
-    *(f"core.parts.{name}" for name in ("Algo", "OfflineAlgo", "Policy", "Env", "DatasetEnv")),
-    *("core.parts.RewardModel", "core.parts.Annotator"),
-]
-
-
-def parts() -> list[type]:
-    """The classes that a config can name, but for Hydra's own callback."""
-    configs = "\n".join(path.read_text() for path in CONF.rglob("*.yaml"))
-    names = {*re.findall(r"rlhf_lab\.(?!sweeps)[\w.]+", configs)}
-    return [locate(name) for name in sorted(names)]
+These names are kept from release to release, or else the [changelog](../CHANGELOG.md) says how to
+upgrade. A built-in part is reached through its option in the [config reference](config.md).
+[Extending](extending.md) shows how to use the base classes."""
+SECTIONS = {
+    "Entry points": """train report audit fit_reward load_reward load_policy Preferences
+        LearnedRewardWrapper LabError""",
+    "Results": "api.FittedReward auditing.findings.Findings engine.folder.Result",
+    "TRL": "integrations.trl.RobustDPOTrainer integrations.trl.RobustRewardTrainer",
+    "Base classes": """core.parts.Part denoisers.base.Denoiser queries.samplers.QuerySampler
+        noise.base.Noise core.parts.Algo core.parts.OfflineAlgo core.parts.Policy core.parts.Env
+        core.parts.DatasetEnv core.parts.RewardModel core.parts.Annotator
+        core.preference_model.PreferenceModel""",
+    "What parts are given": """core.records.Labels core.records.Segments core.records.Transitions
+        denoisers.base.Verdict denoisers.base.MovingAverage denoisers.base.cross_entropy
+        noise.base.flip core.rng.Stream""",
+}
+# A user never calls these constructors.
+RECEIVED = ("FittedReward", "Findings", "Result", "Preferences", "Stream")
+# Where a class has other methods, which are for the package itself.
+METHODS = {"Preferences": ("from_arrays", "load"), "Verdict": (), "Segments": ()}
+METHODS["Stream"] = ("uniform", "normal", "integers", "permutation", "choice", "seed")
 
 
 def page() -> str:
-    exports = [getattr(rlhf_lab, name) for name in rlhf_lab.__all__]
-    results, bases = ([locate(f"rlhf_lab.{name}") for name in some] for some in (RESULTS, BASES))
-    blocks = [
-        OPENING,
-        "## `rlhf_lab`",
-        *(b for one in exports + results for b in _entry(one, True)),
-    ]
-    blocks += ["## Base classes", *(block for one in bases for block in _entry(one, True))]
-    others = (cls for cls in parts() if cls not in bases)
-    for package, classes in groupby(others, lambda cls: cls.__module__.split(".")[1]):
-        blocks += [f"## `rlhf_lab.{package}`", *(block for c in classes for block in _entry(c))]
+    blocks = [OPENING]
+    for title, names in SECTIONS.items():
+        blocks += [f"## {title}", *(block for name in names.split() for block in _entry(name))]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _entry(found: Any, with_methods: bool = False) -> Iterator[str]:
+def _entry(path: str) -> Iterator[str]:
+    found = locate(f"rlhf_lab.{path}")
     name = found.__name__
-    home = "rlhf_lab" if name in rlhf_lab.__all__ else found.__module__
     yield f"### {name}"
-    yield f"`{home}.{name}{_signature(found)}`"
-    yield from _prose(found.__doc__ or "")
-    for own in vars(found) if with_methods and isinstance(found, type) else ():
-        method = getattr(found, own, None)
-        if inspect.isfunction(method) and method.__doc__ and method.__name__ == own.lstrip("_"):
-            yield f"#### `{name}.{own}{_signature(method)}`"
-            yield from _prose(method.__doc__)
+    yield f"`rlhf_lab.{path}{'' if name in RECEIVED else _signature(found)}`"
+    yield from _prose(found.__doc__ or "", arguments=name not in RECEIVED)
+    if isinstance(found, type) and not path.startswith("integrations.trl"):
+        for own in METHODS.get(name, vars(found)):
+            method = getattr(found, own, None)
+            told = (
+                name in METHODS or method.__doc__ or getattr(method, "__isabstractmethod__", False)
+            )
+            if inspect.isfunction(method) and told and method.__name__ == own.lstrip("_"):
+                yield f"#### `{name}.{own}{_signature(method)}`"
+                yield from _prose(method.__doc__ or "")
 
 
 def _signature(found: Any) -> str:
@@ -79,13 +74,15 @@ def _signature(found: Any) -> str:
     return str(inspect.Signature(shown))
 
 
-def _prose(docstring: str) -> Iterator[str]:
+def _prose(docstring: str, arguments: bool = True) -> Iterator[str]:
     """Google's style, as Markdown."""
     text, *rest = re.split(
         r"^(Example|Args|Attributes|Returns):\n", inspect.cleandoc(docstring), flags=re.M
     )
     yield text.strip()
     for heading, body in zip(rest[::2], map(textwrap.dedent, rest[1::2]), strict=True):
+        if heading == "Args" and not arguments:
+            continue
         if heading in ("Args", "Attributes"):
             items = (" ".join(item.split()) for item in re.split(r"\n(?=\S)", body.strip()))
             yield "\n".join(re.sub(r"^([\w*, ]+):", r"- `\1`:", item) for item in items)

@@ -4,11 +4,13 @@ import re
 import pytest
 import torch
 
+import rlhf_lab
 from docs import api
 from rlhf_lab import LabError
 from rlhf_lab.algos.awr import AWR
 from rlhf_lab.config.compose import compose_request
-from rlhf_lab.core.nodes import PROVIDED, parameters
+from rlhf_lab.config.keys import CONF
+from rlhf_lab.core.nodes import PROVIDED, locate, parameters
 from tests.helpers import ROOT, command, finish, make_loop, quick, read_result, toy
 
 
@@ -91,9 +93,14 @@ def test_links_between_pages_lead_somewhere():
             assert (page.parent / link).exists(), f"{page.name}: {link}"
 
 
-def test_the_api_page_is_up_to_date_and_each_part_has_an_example_and_its_arguments():
+def test_the_api_page_is_up_to_date_and_has_every_export():
     assert api.PAGE.read_text() == api.page(), "Run: python docs/generate.py"
-    for cls in api.parts():
+    assert {*rlhf_lab.__all__} == {*api.SECTIONS["Entry points"].split()}
+
+
+def test_each_part_has_an_example_and_its_arguments():
+    configs = "\n".join(path.read_text() for path in CONF.rglob("*.yaml"))
+    for cls in map(locate, {*re.findall(r"_target_: (rlhf_lab\.(?!sweeps)[\w.]+)", configs)}):
         described = "\n".join(base.__doc__ or "" for base in cls.__mro__)
         assert "Example" in (cls.__doc__ or ""), cls
         assert not [n for n in parameters(cls) if n not in PROVIDED and f"{n}:" not in described], (

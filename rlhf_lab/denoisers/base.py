@@ -99,6 +99,7 @@ class Denoiser(Part):
         return 1 - (logp.exp() * labels.target).sum(-1)
 
     def metrics(self) -> Metrics:
+        """Numbers to log after each round of fitting, such as `{"denoiser/threshold": 0.4}`."""
         return {}
 
 

@@ -93,13 +93,6 @@ def joined(prompt: Content, response: Content) -> str:
     return json.dumps([prompt, response])
 
 
-def token_digests(
-    choice: EncoderChoice, prompts: Sequence[str], responses: Sequence[str]
-) -> np.ndarray:
-    """Equal for two pairs that the encoder cannot tell apart."""
-    return tokens_read(choice, prompts, responses)[0]
-
-
 def tokens_read(
     choice: EncoderChoice, prompts: Sequence[Content], responses: Sequence[Content]
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -16,6 +16,8 @@ import itertools
 import json
 import os
 import random
+import re
+import shlex
 import shutil
 import signal
 import sys
@@ -26,7 +28,7 @@ from unittest.mock import patch
 
 import torch
 import transformers
-from making import HERE, copy_examples, run, shrink
+from making import HERE, RELEASE, copy_examples, run, shrink
 from runs_0_2 import REWARDS, RUNS, SWEEP, probe
 
 import rlhf_lab
@@ -36,6 +38,7 @@ from rlhf_lab.engine.runner import Runner
 from tests import chat_task, tiny
 from tests.helpers import read_csv, read_result
 from tests.preferences import aim_log, aim_pairs, text_rows, write_arrays, write_lines
+from tests.slow.test_manual import commands
 
 PROJECT = HERE / "0.2"
 PAIRS, _ = text_rows(60)
@@ -162,6 +165,24 @@ def make_audit(votes):
     return {"taken_in": taken_in, "only_in_review": in_review, "only_in_table": in_table}
 
 
+def documented():
+    """The commands of its docs; and each name that they show, with its arguments."""
+    pages = [RELEASE / "README.md", *sorted(RELEASE.glob("docs/*.md"))]
+    texts = {page.name: page.read_text() for page in pages if page.name != "upgrading.md"}
+    names, owner = {}, ""
+    signature = r"^(#### )?`([\w.]+)(?:\((.*)\))?`$"
+    for method, name, arguments in re.findall(signature, texts.pop("api.md"), re.MULTILINE):
+        owner = owner if method else name
+        path = f"{owner}.{name.partition('.')[2]}" if method else name
+        names[path] = " ".join(re.findall(r"(?:^|, )([a-z]\w*)", arguments))
+    for text in texts.values():
+        for module, imported in re.findall(r"from (rlhf_lab[\w.]*) import (.+)", text):
+            names = {f"{module}.{name}": "" for name in imported.split(", ")} | names
+        names = dict.fromkeys(re.findall(r"rlhf_lab(?:\.[a-zA-Z]\w+)+", text), "") | names
+    lines = {shlex.join(words): None for page in pages for words in commands(page)}
+    return {"commands": [*lines], "names": dict(sorted(names.items()))}
+
+
 if __name__ == "__main__":
     shutil.rmtree(PROJECT, ignore_errors=True)
     PROJECT.mkdir()
@@ -173,3 +194,4 @@ if __name__ == "__main__":
         known |= {"runs": make_runs(), "sweep": make_sweep()}
         shrink(PROJECT)
     (HERE / "known_0_2.json").write_text(json.dumps(known, indent=1) + "\n")
+    (HERE / "docs_0_2.json").write_text(json.dumps(documented(), indent=1) + "\n")
