@@ -35,5 +35,5 @@ def train(overrides: str, seed: int, code: Path = ROOT, folder: Path | None = No
         cost = timed(line, {"PYTHONPATH": str(code), "OMP_NUM_THREADS": "1"})
         result = json.loads((folder / "result.json").read_text())
     numbers = {name: value for name, value in result.items() if type(value) in (int, float)}
-    del numbers["seed"]
+    del numbers["seed"], numbers["format"]
     return {name: round(value, 4) for name, value in numbers.items()} | cost

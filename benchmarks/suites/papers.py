@@ -101,7 +101,7 @@ def cases(results: Results) -> Iterator[Case]:
 
 def _scores(results: Results, task: str, method: str) -> list[float]:
     runs = results.of(f"{task}/{method}").values()
-    return [run.get("success_rate", run["score"]) for run in runs]
+    return [run["success_rate" if "success_rate" in run else "score"] for run in runs]
 
 
 def _labels(results: Results, task: str) -> int | None:
