@@ -1,17 +1,25 @@
+# Later entries win over earlier ones, and may override which option those choose.
 defaults:
   - _self_
+  - optional tuned/env: ${env/family}
   - noise_model: flip
-  - annotator: scripted
-  - sampler: uniform
-  - algo: awr
+  - sampler: promising
+  - optional reward_model/family: none
   - reward_model: rime
-  - env: pendulum  # last, so that a task on text can change the defaults above
-  - optional tuned/annotator: ${annotator}/${reward_model}
-  # Settings that suit one environment. The command line wins over them.
+  - reward_net: sparse
+  - reward_net/shared/clear
+  - algo: awr
+  - annotator: scripted
+  # An option takes in its own settings for these, from conf/tuned and conf/experiment. They are
+  # only names, which a task and a preset override, and hand down to options that build on them.
+  - optional env/family: none
+  - optional experiment/paper: none
+  - env: pendulum
+  - optional tuned/annotator: ${annotator}/${reward_model/family}
+  - optional tuned/labels: ${env/family}/${reward_model/family}
+  # Your own files for one environment. A name here, such as untuned, stands in for env/family.
   - optional tuned/algo: ${env}/${algo}
   - optional tuned/reward_model: ${env}/${reward_model}
-  - optional tuned/learner: ${algo}/${reward_model}  # where the reward model trains the policy
-  - optional tuned/steps: ${annotator}/${env}
   # Settings for Hydra's plugins. hydra/launcher=NAME on the command line picks NAME here too.
   - optional hydra/tuned/launcher: null
   - optional hydra/tuned/sweeper: null
@@ -28,7 +36,6 @@ deterministic: false  # on CUDA: slower kernels that repeat a run exactly, as a 
 steps: 64000  # environment steps, over all environments
 resume: null  # the folder of a run to continue
 checkpoint_seconds: null  # time between checkpoints; null: as often as costs under 5% of the run
-reward_network: rlhf_lab.nets.ensemble.RewardEnsemble  # the class of a learned reward's network
 
 noise_model:
   _target_: rlhf_lab.noise.base.Chain  # applies whichever noise models are chosen

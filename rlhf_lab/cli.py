@@ -21,7 +21,6 @@ from omegaconf import DictConfig, OmegaConf
 from rlhf_lab.commands import parser
 from rlhf_lab.config.compose import CHOICES, PLUGINS, Request, explain, plain
 from rlhf_lab.config.keys import CONF
-from rlhf_lab.config.loader import own_loader
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.engine import processes
 from rlhf_lab.engine.launch import launch
@@ -65,7 +64,7 @@ def train() -> None:
     warnings.filterwarnings("ignore", "A worker stopped while some jobs")
     OmegaConf.register_new_resolver("jobs_that_fit", jobs_that_fit, replace=True)
     OmegaConf.register_new_resolver("search_seed", search_seed, replace=True)
-    with _short_errors(), own_loader():
+    with _short_errors():
         Sweep().oversee(hydra.main(str(CONF), "config", version_base="1.3")(_job))
     processes.tell(None)
 

@@ -1,4 +1,9 @@
 # Advantage-weighted regression (Peng et al., 2019).
+defaults:
+  - _self_
+  - optional /tuned/algo/awr: ${oc.select:tuned/algo,${env/family}}
+  - optional /experiment/awr: ${experiment/paper}
+
 _target_: rlhf_lab.algos.awr.AWR
 policy:
   _target_: rlhf_lab.policies.control.ControlPolicy

@@ -4,9 +4,9 @@
 defaults:
   - /env/shared/no_rounds
   - _self_
+  - override /reward_net: policy
 
 steps: 9
-reward_network: rlhf_lab.nets.policy_ensemble.PolicyEnsemble  # conf/tuned/learner has its keys
 algo:
   _target_: rlhf_lab.algos.cpl.CPL
   policy:

@@ -2,5 +2,6 @@
 defaults:
   - vhrl
   - _self_
+  - optional /tuned/algo/decoupled_vhrl: ${oc.select:tuned/algo,${env/family}}
 
 manager_lr: 1e-4

@@ -1,4 +1,9 @@
 # Proximal policy optimisation (Schulman et al., 2017).
+defaults:
+  - _self_
+  - optional /tuned/algo/ppo: ${oc.select:tuned/algo,${env/family}}
+  - optional /experiment/ppo: ${experiment/paper}
+
 _target_: rlhf_lab.algos.ppo.PPO
 policy:
   _target_: rlhf_lab.policies.control.ControlPolicy

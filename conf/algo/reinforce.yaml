@@ -1,4 +1,8 @@
 # REINFORCE (Williams, 1992): one gradient step on each iteration's steps. For examples, PromptPG.
+defaults:
+  - _self_
+  - optional /tuned/algo/reinforce: ${oc.select:tuned/algo,${env/family}}
+
 _target_: rlhf_lab.algos.reinforce.Reinforce
 policy:
   _target_: rlhf_lab.policies.control.ControlPolicy

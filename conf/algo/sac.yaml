@@ -1,4 +1,9 @@
 # Soft actor-critic (Haarnoja et al., 2018), for bounded continuous actions.
+defaults:
+  - _self_
+  - optional /tuned/algo/sac: ${oc.select:tuned/algo,${env/family}}
+  - optional /experiment/sac: ${experiment/paper}
+
 _target_: rlhf_lab.algos.sac.SAC
 policy:
   _target_: rlhf_lab.policies.squashed.SquashedPolicy

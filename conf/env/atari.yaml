@@ -1,4 +1,9 @@
 # An Atari game, from pixels. Needs the atari extra.
+defaults:
+  - shared/pixels@_global_
+  - _self_
+  - override family: atari
+
 _target_: rlhf_lab.envs.atari.Atari
 id: Pong  # the game
 segment_steps: 25  # the length of each segment in a pair

@@ -2,5 +2,6 @@
 defaults:
   - gym
   - _self_
+  - override family: cartpole
 
 id: CartPole-v1  # the Gymnasium id

@@ -4,6 +4,7 @@ defaults:
   - shared/text
   - shared/no_policy
   - _self_
+  - override /env/family: completion
 
 steps: 768
 env:

@@ -4,6 +4,7 @@ defaults:
   - shared/text
   - shared/no_policy
   - _self_
+  - override /env/family: dialogue
 
 steps: 8640
 env:
@@ -56,7 +57,7 @@ env:
 algo:
   policy:
     _target_: rlhf_lab.policies.dialogue.DialoguePolicy
-    reparameterise: false  # the words' gradient also reaches the prior; for on-policy updates only
+    reparameterise: ${oc.select:..reparameterise,false}  # the words' gradient also reaches the prior; for on-policy updates only
 encoder: {layers: 2}
 # Labels keep coming, on recent conversations, since the policy soon finds a learned reward's flaws.
 labels: {every: 768, history: 1536, wait_steps: 0}

@@ -1,4 +1,8 @@
 # Any environment registered with Gymnasium.
+defaults:
+  - _self_
+  - override family: gym
+
 _target_: rlhf_lab.envs.gym.GymEnv
 id: ???  # such as Acrobot-v1, or my_module:MyTask-v0 to import the module that registers it
 segment_steps: 10  # the length of each segment in a pair

@@ -2,5 +2,6 @@
 defaults:
   - gym
   - _self_
+  - override family: halfcheetah
 
 id: HalfCheetah-v5  # the Gymnasium id

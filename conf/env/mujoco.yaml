@@ -1,7 +1,8 @@
 # Gymnasium's MuJoCo tasks. Needs the mujoco extra.
 defaults:
   - gym
-  - shared/disagreement@_global_
+  - shared/large@_global_
   - _self_
+  - override family: mujoco
 
 id: Hopper-v5  # or Walker2d-v5, HalfCheetah-v5, Ant-v5 and so on

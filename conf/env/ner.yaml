@@ -3,6 +3,7 @@
 defaults:
   - shared/labelled
   - _self_
+  - override /reward_net: tagger
 
 env:
   _target_: rlhf_lab.envs.labelled.Tagging

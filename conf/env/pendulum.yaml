@@ -2,5 +2,6 @@
 defaults:
   - gym
   - _self_
+  - override family: pendulum
 
 id: Pendulum-v1  # the Gymnasium id

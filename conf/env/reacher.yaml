@@ -2,5 +2,6 @@
 defaults:
   - gym
   - _self_
+  - override family: reacher
 
 id: Reacher-v5  # the Gymnasium id

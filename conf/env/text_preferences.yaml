@@ -8,9 +8,10 @@ defaults:
   - override /noise_model: none
   - override /annotator: file
   - override /algo: greedy
+  - override /reward_net: scorer
+  - override /env/family: text_preferences
 
 steps: 10
-reward_network: rlhf_lab.nets.scorer.Scorer
 env:
   _target_: rlhf_lab.envs.text_preferences.PreferenceEnv
   encoder: {_ref_: encoder}

@@ -3,8 +3,10 @@
 # and earns the last one's reward, so a return is an eighth of the usual figure.
 defaults:
   - override /env: dmc
+  - override /reward_net: sparse
   - override /sampler: promising
   - override /tuned/reward_model: untuned
+  - override /experiment/paper: swingup
 
 steps: 72000
 env:
@@ -12,12 +14,5 @@ env:
   segment_steps: 10
   episode_steps: 125
   kwargs: {frame_skip: 8}
-algo:
-  policy: {std: 0.7, final_std: 0.3}
-  num_envs: 16
-  n_steps: 30
-  buffer_iterations: 8
-  gamma: 0.96
-  gae_lambda: 0.9
 labels: {budget: 2000}
 eval: {episodes: 10}

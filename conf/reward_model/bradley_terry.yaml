@@ -1,14 +1,11 @@
 # Believes every label, and relies on strong regularisation. The other learned rewards build on it.
+defaults:
+  - _self_
+  - /chosen_net@_here_
+  - optional /tuned/reward_model/bradley_terry: ${oc.select:tuned/reward_model,${env/family}}
+
 _target_: rlhf_lab.rewards.learned.LearnedReward
 labels: {_ref_: labels}
-net:
-  _target_: ${reward_network}
-  encoder: {_ref_: encoder}
-  members: 3  # networks in the ensemble
-  hidden: [32, 32]  # layer widths
-  tanh_output: false  # bound each reward to (-1, 1), as the papers do
-  normalise: true  # standardise vector inputs by their statistics before the first labels
-  sparse: false  # for vectors: favour simple functions of few inputs; it works best with a penalty
 denoiser:
   _target_: rlhf_lab.denoisers.base.Denoiser
 trainer:

@@ -2,9 +2,8 @@
 defaults:
   - bradley_terry
   - _self_
+  - optional /tuned/reward_model/co_teaching: ${oc.select:tuned/reward_model,${env/family}}
 
-net:
-  members: 3
 denoiser:
   _target_: rlhf_lab.denoisers.co_teaching.CoTeaching
   max_drop_rate: 0.3  # the share that a member goes without in the end

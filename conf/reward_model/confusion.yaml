@@ -2,6 +2,7 @@
 defaults:
   - bradley_terry
   - _self_
+  - override family: confusion
 
 denoiser:
   _target_: rlhf_lab.denoisers.confusion.Confusion

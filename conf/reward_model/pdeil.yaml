@@ -1,4 +1,8 @@
 # PDEIL (Liu et al., 2021): a reward from demonstrations, with no labels.
+defaults:
+  - _self_
+  - optional /tuned/reward_model/pdeil: ${oc.select:tuned/reward_model,${env/family}}
+
 _target_: rlhf_lab.rewards.pdeil.PDEIL
 net:
   _target_: rlhf_lab.rewards.pdeil.DensityRatio

@@ -2,6 +2,7 @@
 defaults:
   - bradley_terry
   - _self_
+  - /chosen_net@_here_
 
 trainer:
   weight_decay: 0.0

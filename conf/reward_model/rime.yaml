@@ -2,6 +2,9 @@
 defaults:
   - bradley_terry
   - _self_
+  - /chosen_net@_here_
+  - optional /tuned/reward_model/rime: ${oc.select:tuned/reward_model,${env/family}}
+  - optional /experiment/rime: ${experiment/paper}
 
 threshold_alpha: 0.5  # the threshold is -ln(rho) + alpha * rho + an allowance; rho: top trusted loss
 denoiser:

@@ -2,6 +2,7 @@
 defaults:
   - pebble
   - _self_
+  - optional /tuned/reward_model/surf: ${oc.select:tuned/reward_model,${env/family}}
 
 augmentation:
   _target_: rlhf_lab.rewards.surf.Surf

@@ -52,6 +52,8 @@ class CPL(OfflineAlgo):
     ) -> None:
         if annotator.takes_questions:
             raise LabError("algo=cpl asks no questions. Use annotator=file annotator.path=FILE.")
+        if not isinstance(net, PolicyEnsemble):
+            raise LabError("algo=cpl fits a policy to the labels. Leave reward_net= out.")
         super().__init__(policy, rng)
         self.net, self.bc_updates = net, bc_updates
         self.bc_batch_size, self.bc_lr = bc_batch_size, bc_lr

@@ -34,6 +34,10 @@ def _check_needs(config: Config, path: str, traits: set[str]) -> None:
     """Refuse a part that does not suit the environment, or that asks for one that does not."""
     node = select(config, path)
     cls = target(node, path)
+    task = target(config["env"], "env").task  # type: ignore[attr-defined]
+    if task not in getattr(cls, "tasks", (task,)) and task != "chat":  # which builds no network
+        name = config["choices"].get("reward_net")
+        raise LabError(f"reward_net={name} is for another kind of task. Leave reward_net= out.")
     needs = dict(getattr(cls, "needs", {}))
     for setting, more in getattr(cls, "needs_with", {}).items():
         needs |= more if node.get(setting) else {}

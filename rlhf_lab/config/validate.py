@@ -79,7 +79,6 @@ class RunSettings(BaseModel):
     steps: Count | None  # None, for env=chat: as many as its epochs take
     resume: str | None
     checkpoint_seconds: NonNegative | None
-    reward_network: str
     init: InitSettings = InitSettings()
     eval: EvalSettings
     wandb: WandbSettings

@@ -173,4 +173,6 @@ def _decides(key: str, other: str, stored: Config, asked: Config) -> bool:
     """Whether an override of `key` is why `other` differs."""
     if key == "experiment":
         return not {*asked["given"]["presets"]} <= {*(stored["given"] or {}).get("presets", ())}
+    if key == "reward_net":
+        return stored["choices"].get(key) != asked["choices"][key]
     return other == key.partition(".")[0] or is_within(other, key)

@@ -42,7 +42,7 @@ log = logging.getLogger(__name__)
 
 METRIC_LINES = 200  # about how many a run writes, besides one for each round of labels
 REMINDER_SECONDS = 300
-LABEL_SETTINGS = ("labels", "sampler", "annotator", "noise_model")
+LABEL_SETTINGS = ("labels", "reward_net", "sampler", "annotator", "noise_model")
 
 
 def job_class(config: Config) -> Callable[[Builder, RunSettings], Any]:

@@ -110,6 +110,8 @@ class RewardEnsemble(Ensemble):
             has the type. Weights and rewards stay in float32.
     """
 
+    tasks = ("control",)
+
     def __init__(
         self,
         spec: Spec,

@@ -35,6 +35,7 @@ class PolicyEnsemble(Ensemble):
         sparse: Has no effect.
     """
 
+    tasks = ("control",)
     idle_settings = ("tanh_output", "sparse")
     batch_limit = 8192
 

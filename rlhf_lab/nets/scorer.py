@@ -37,6 +37,7 @@ class Scorer(TextEnsemble):
         sparse: Has no effect.
     """
 
+    tasks = ("preferences",)
     encoder_class = PairEncoder
     encoder: PairEncoder
     idle_settings = ("hidden", "tanh_output", "sparse")

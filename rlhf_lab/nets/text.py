@@ -89,6 +89,8 @@ class Classifier(TextEnsemble):
         `python train.py env=topics reward_model.net.hidden=[128]`
     """
 
+    tasks = ("classes", "tags")
+
     def sizes(self) -> tuple[int, int, int]:
         return self.encoder.size, self.encoder.size, self.spec.choices
 
@@ -141,6 +143,8 @@ class ResponseEnsemble(TextEnsemble):
     Example:
         `python train.py env=completion reward_model.net.members=5`
     """
+
+    tasks = ("examples", "dialogue", "completion")
 
     def sizes(self) -> tuple[int, int, int]:
         return 2 * self.encoder.size, 3 * self.encoder.size, 1

@@ -3,6 +3,7 @@ defaults:
   - text
   - no_policy
   - _self_
+  - override /env/family: prompting
 
 env:
   candidates: 20  # solved examples to pick from, drawn from the training questions

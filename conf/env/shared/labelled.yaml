@@ -6,9 +6,10 @@ defaults:
   - override /noise_model: none
   - override /annotator: file
   - override /algo: greedy
+  - override /reward_net: classifier
+  - override /env/family: labelled
 
 steps: 30
-reward_network: rlhf_lab.nets.text.Classifier
 env:
   clean: 100  # the first so many items of train_clean keep their clean labels; null: all
   # The noisy items: train_noisy (noisy); the rest of train_clean, with its noisy labels (paired)

@@ -1,6 +1,10 @@
 # @package _global_
+defaults:
+  - _self_
+  - override /reward_net: response
+  - override /sampler: uniform
+
 threads: null
-reward_network: rlhf_lab.nets.text.ResponseEnsemble
 encoder:
   _target_: rlhf_lab.text.encoder.EncoderChoice
   name: sentence-transformers/all-MiniLM-L6-v2  # any Hugging Face encoder, or a folder

@@ -3,6 +3,7 @@
 defaults:
   - walker
   - _self_
+  - override /experiment/paper: cheetah
 
 env: {id: cheetah-run}
 reward_model: {explore_steps: 3000}

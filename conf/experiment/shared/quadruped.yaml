@@ -3,7 +3,7 @@
 defaults:
   - walker
   - _self_
+  - override /experiment/paper: quadruped
 
 env: {id: quadruped-walk}
 labels: {budget: 4000, every: 30000}
-algo: {lr: 1e-4}

@@ -55,7 +55,7 @@ class ChatJob(BaseJob[Chat]):
 
     def ignores(self, key: str) -> bool:
         parts = "reward_model.net.", "reward_model.trainer.", "reward_model.warm_start", "init."
-        others = "reward_network", "compile", "eval.greedy", "eval.labels", "wandb.video"
+        others = "reward_net", "compile", "eval.greedy", "eval.labels", "wandb.video"
         unused = (*parts, *others, *["algo.epochs"] * bool(self.settings.steps))
         return key.startswith(unused) and not key.endswith("label_smoothing")
 

@@ -16,13 +16,13 @@ from safetensors import SafetensorError
 
 from rlhf_lab.algos.chat import DPO, ChatAlgo
 from rlhf_lab.config.build import Builder
+from rlhf_lab.config.methods import lone_denoiser
 from rlhf_lab.config.validate import RunSettings
 from rlhf_lab.core.errors import LabError, first_line
 from rlhf_lab.core.records import Labels
 from rlhf_lab.core.rng import CPU, Stream
 from rlhf_lab.data.preferences.base import TextPreferences
 from rlhf_lab.denoisers.base import Denoiser
-from rlhf_lab.denoisers.robust_losses import LabelSmoothing
 from rlhf_lab.engine import processes
 from rlhf_lab.engine.chat.trainer import Report, Stop, make_trainer, trainer_config
 from rlhf_lab.engine.checkpoint import DAMAGE
@@ -246,12 +246,7 @@ def _denoiser(builder: Builder) -> Denoiser:
     node, name = builder.config["reward_model"], builder.config["choices"]["reward_model"]
     if "denoiser" not in node:
         raise LabError(f"reward_model={name} has no denoiser. {Chat.advice['reward_model']}")
-    denoiser = builder.part("reward_model.denoiser")
-    if not (rate := node.get("trainer", {}).get("label_smoothing")):
-        return denoiser
-    if type(denoiser) is not Denoiser:
-        raise LabError(f"On env=chat, reward_model={name} cannot also smooth its labels.")
-    return LabelSmoothing(rate)
+    return lone_denoiser(builder.config)
 
 
 def _shared_out(items: list[int], compute: Callable[[list[int]], list[Any]]) -> dict[int, Any]:

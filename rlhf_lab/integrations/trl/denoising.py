@@ -13,35 +13,17 @@ from torch import Tensor
 from torch.nn import functional
 from transformers import Trainer
 
+from rlhf_lab.config.methods import lone_denoiser, method_config
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.files import atomic_write, write_csv
 from rlhf_lab.denoisers.adaptive import Adaptive
 from rlhf_lab.denoisers.base import Denoiser
-from rlhf_lab.denoisers.rime import Rime
-from rlhf_lab.denoisers.robust_losses import (
-    MAE,
-    DrDPO,
-    LabelSmoothing,
-    TaylorCrossEntropy,
-    TruncatedLoss,
-)
 from rlhf_lab.integrations.trl import probe
 from rlhf_lab.integrations.trl.adaptive import AdaptiveReviewer
 from rlhf_lab.integrations.trl.columns import LABEL_COLUMNS, ROW, read_votes
 from rlhf_lab.integrations.trl.reviewer import Reviewer
 from rlhf_lab.text.encoder import EncoderChoice, TextEncoder
 
-DENOISERS: dict[str, Callable[[], Denoiser]] = {
-    "adaptive": Adaptive,
-    "rime": Rime,
-    "cdpo": LabelSmoothing,
-    "label_smoothing": LabelSmoothing,
-    "dr_dpo": DrDPO,
-    "mae": MAE,
-    "t_ce": TaylorCrossEntropy,
-    "adt": TruncatedLoss,
-    "bradley_terry": Denoiser,
-}
 STATE_FILE, VERSION = "denoiser.pt", 1
 
 
@@ -194,12 +176,7 @@ def _number(batch: Any, rows: list[int]) -> dict[str, list[int]]:
 def _built(denoiser: Any) -> Denoiser | None:
     if denoiser is None or isinstance(denoiser, Denoiser):
         return denoiser
-    if not isinstance(denoiser, str) or denoiser not in DENOISERS:
-        raise LabError(
-            f"denoiser={denoiser!r}: give a Denoiser object, None, or one of"
-            f" {', '.join(DENOISERS)}."
-        )
-    return DENOISERS[denoiser]()
+    return lone_denoiser(method_config(denoiser, "denoiser"))
 
 
 def _latest_checkpoint(folder: Path) -> str:

@@ -1,5 +1,0 @@
-# @package _global_
-defaults: [shared/fast_sac, shared/many_rounds, _self_]
-steps: 360000
-eval: {episodes: 50}
-env: {train_episode_steps: 250}  # four times the starts, so that it learns to recover from each

@@ -1,4 +1,0 @@
-# @package _global_
-defaults: [pendulum/sac, _self_]
-steps: 40000
-algo: {gamma: 0.9}

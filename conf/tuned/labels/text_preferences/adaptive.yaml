@@ -1,0 +1,2 @@
+# @package _global_
+labels: {together: true}  # it learns from the checks how the other votes err

@@ -1,2 +1,0 @@
-# @package _global_
-defaults: [reacher/bradley_terry]

@@ -1,2 +1,0 @@
-# @package _global_
-defaults: [text_preferences/bradley_terry]
