@@ -4,13 +4,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rlhf_lab.api import fit_reward
+    from rlhf_lab.api import fit_reward, load_reward
     from rlhf_lab.auditing.command import audit
     from rlhf_lab.comparison.command import report
     from rlhf_lab.core.errors import LabError
     from rlhf_lab.data.preferences.base import Preferences
     from rlhf_lab.engine.launch import train
-    from rlhf_lab.engine.saved import load_policy, load_reward
+    from rlhf_lab.engine.saved import load_policy
     from rlhf_lab.integrations.gymnasium import LearnedRewardWrapper
 
 __all__ = [
@@ -33,7 +33,7 @@ _MODULES = {
     "audit": "auditing.command",
     "fit_reward": "api",
     "load_policy": "engine.saved",
-    "load_reward": "engine.saved",
+    "load_reward": "api",
     "report": "comparison.command",
     "train": "engine.launch",
 }

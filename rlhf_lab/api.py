@@ -1,30 +1,35 @@
-"""Fits a reward to preferences in memory, with no run folder and no Hydra."""
+"""Fits a reward to preferences in memory, and loads one to score with or to fit further."""
 
 import math
 import os
+from collections.abc import Mapping
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
 
 from rlhf_lab.config.build import Builder
-from rlhf_lab.config.keys import CONF
-from rlhf_lab.config.presets import merged, preset, resolved
+from rlhf_lab.config.methods import PARTS, method_config, nearest_method, needs_only_labels
 from rlhf_lab.config.validate import check_part
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.core.nodes import Config, is_ref, parts_of, target
+from rlhf_lab.core.nodes import Config, select
+from rlhf_lab.core.parts import RewardNet
 from rlhf_lab.core.records import Labels
+from rlhf_lab.core.spec import Spec
+from rlhf_lab.data.control.spaces import Codec
 from rlhf_lab.data.preferences.base import Preferences
 from rlhf_lab.denoisers.base import Denoiser, noise_rate
+from rlhf_lab.engine.chat.saved import TunedReward
 from rlhf_lab.engine.hardware import pick_device, threads
-from rlhf_lab.engine.saved import SavedReward, callable_reward
+from rlhf_lab.engine.saved import RunPath, SavedReward, SavedRun, saved_reward
 from rlhf_lab.nets.ensemble import Ensemble
+from rlhf_lab.nets.text import TextEnsemble
 from rlhf_lab.rewards.learned import fit_round
 from rlhf_lab.rewards.trainer import RewardTrainer
-
-PARTS = ("net", "denoiser", "trainer")
+from rlhf_lab.text.codec import TextCodec
 
 
 def fit_reward(
@@ -73,27 +78,58 @@ def fit_reward(
         if not isinstance(settings, dict | None):
             raise LabError(f"{name} takes a dict of arguments, not {settings!r}.")
 
-    defaults = _defaults(_method_name(method), data.spec.text)
-    own = {name: _plain(changes[name] or {}) for name in PARTS}
-    config = {"seed": int(seed), "reward_model": merged(resolved(defaults, "reward_model"), own)}
-    config["reward_model"] = {name: config["reward_model"][name] for name in PARTS}
-    config |= {"encoder": merged(defaults["encoder"], encoder or {})} if data.spec.text else {}
-    builder = Builder(config, pick_device(str(device)), data.spec)
-    if isinstance(method, Denoiser):
-        builder.built["reward_model.denoiser"] = method
-    rounds = int(rounds or (defaults["steps"] if data.spec.text else defaults["labels"]["rounds"]))
+    config = _defaults(method, data.spec.text) | {"seed": int(seed)}
+    config["rounds"] = int(rounds or config["rounds"])
     try:
-        for path in [f"reward_model.{name}" for name in PARTS] + ["encoder"] * data.spec.text:
-            check_part(config, path)
-        return FittedReward(builder, rounds, defaults["threads"]).fit(data)
+        for name, settings in changes.items():
+            path = name if name == "encoder" else f"reward_model.{name}"
+            if node := select(config, path):
+                _update(node, settings or {})
+                check_part(config, path)
+        builder = Builder(config, pick_device(str(device)), data.spec)
+        network = builder.part("reward_model.net")
+        built = method if isinstance(method, Denoiser) else None
+        return FittedReward(config, data.spec, builder.device, network, built).fit(data)
     except LabError as error:  # its keys are arguments here
         raise LabError(str(error).replace("reward_model.", "")) from None
 
 
+def load_reward(
+    run: RunPath, device: str = "cpu", method: str | Denoiser | None = None
+) -> "FittedReward | TunedReward":
+    """The reward in a run's folder, or in one that `fit_reward(...).save` has written.
+
+    It holds no labels, so `fit` trains it on those alone that it is given from now on. That of
+    a chat run only scores.
+
+    Example:
+        ```python
+        reward = rlhf_lab.load_reward("outputs/DATE/TIME")
+        reward(obs, actions), reward.fit(preferences)
+        ```
+
+    Args:
+        run: The folder.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        method: As for `fit_reward`, to fit it further. By default, its own. Release 0.2 saved
+            none, so that is `adaptive`, or `bradley_terry` for a network of one member.
+    """
+    source = saved_reward(run, device)
+    if isinstance(source, SavedRun) and source.spec.task == "chat":
+        return TunedReward(source.folder, source.config, source.device)
+    network, config = source.reward(), source.config
+    parts = config["reward_model"]
+    kept = ["net", "trainer"] + ["denoiser"] * needs_only_labels(parts)
+    own = {key: config[key] for key in ("seed", "encoder", "rounds") if key in config}
+    own["reward_model"] = {name: parts[name] for name in kept if name in parts}
+    return FittedReward(own, source.spec, source.device, network, method, loaded=True)
+
+
 class FittedReward:
-    """What `fit_reward` returns. Call it as `reward(obs, actions)` or `reward(prompts, responses)`.
+    """What `fit_reward` and `load_reward` return: `reward(obs, actions)` scores each step.
 
     Observations are a batch as the environment gives them; a `Dict` batch is a dict of arrays.
+    Segments `[N, H, ...]` give rewards `[N, H]`. For text, call `reward(prompts, responses)`.
 
     Example:
         ```python
@@ -109,28 +145,58 @@ class FittedReward:
             votes has their mean. It is NaN for a tie or no answer, and 0 for a checked label.
     """
 
-    noise_rate: float
-    p_wrong: np.ndarray
+    noise_rate: float = math.nan
+    p_wrong: np.ndarray = np.zeros(0)
 
-    def __init__(self, builder: Builder, rounds: int, threads: int | None) -> None:
-        self.config, self.spec, self.device = builder.config, builder.spec, builder.device
-        self.rounds, self.threads = rounds, threads
-        self.net: Ensemble = builder.part("reward_model.net")
-        self.trainer: RewardTrainer = builder.part("reward_model.trainer")
-        self.trainer.set_rounds(rounds)
+    def __init__(
+        self,
+        config: Config,
+        spec: Spec,
+        device: torch.device,
+        net: RewardNet,
+        method: str | Denoiser | None = None,
+        loaded: bool = False,
+    ) -> None:
+        self.config, self.spec, self.device, self.net = config, spec, device, net
+        self.method, self.loaded = method, loaded
+        self.codec = TextCodec(spec) if spec.text else Codec(**spec.spaces)
         self.data: Preferences | None = None
-        self.scorer = callable_reward(self)
 
+    @torch.no_grad()
     def __call__(self, *args: Any, **kwargs: Any) -> np.ndarray:
-        return self.scorer(*args, **kwargs)
+        score = self._score_texts if self.spec.text else self._score_steps
+        return score(self.codec, *args, **kwargs)  # type: ignore[operator]
 
     def __repr__(self) -> str:
         rate = "" if math.isnan(self.noise_rate) else f", about {self.noise_rate:.0%} wrong"
         return f"<FittedReward: {len(self.p_wrong):,} rows{rate}>"
 
-    def reward(self) -> Ensemble:
+    def reward(self) -> RewardNet:
         """The network, which takes tensors."""
         return self.net
+
+    @cached_property
+    def trainer(self) -> RewardTrainer:
+        """Built at the first fit, since a reward that only scores needs none."""
+        if not isinstance(self.net, Ensemble) or self.spec.task not in ("control", "preferences"):
+            raise LabError("This reward is not of a kind that fit_reward fits, so it only scores.")
+        parts, method = self.config["reward_model"], self.method
+        if method is None and "trainer" in parts and "denoiser" not in parts:
+            raise LabError("Its method cannot be rebuilt. Name one: load_reward(..., method=).")
+        if self.loaded:
+            usual = "adaptive" if self.net.members > 1 else "bradley_terry"
+            defaults = _defaults(usual if method is None else method, self.spec.text)
+            if method is not None or "trainer" not in parts:
+                parts |= {name: defaults["reward_model"][name] for name in ("denoiser", "trainer")}
+            self.config = defaults | self.config
+        builder = Builder(self.config, self.device, self.spec)
+        builder.built["reward_model.net"] = self.net
+        if isinstance(method, Denoiser):
+            builder.built["reward_model.denoiser"] = method
+            del parts["denoiser"]  # which only stood in for it
+        trainer: RewardTrainer = builder.part("reward_model.trainer")
+        trainer.set_rounds(self.config["rounds"])
+        return trainer
 
     def fit(self, data: Preferences, rounds: int | None = None) -> Self:
         """Adds these preferences to the earlier ones, and trains on from the current weights.
@@ -140,23 +206,45 @@ class FittedReward:
             rounds: By default, as many as `fit_reward` took, times the new rows' share of all.
         """
         _check(data, rounds)
+        trainer, net = self.trainer, cast(Ensemble, self.net)
         together = data if self.data is None else self.data + data
         labels = together.labels(self.spec, each_vote=True).to(self.device)
         if not labels.mask.any():
             raise LabError("data has no answers to fit: every label is missing.")
-        with threads(self.threads), torch.enable_grad():
-            for _ in range(rounds or math.ceil(self.rounds * len(data) / len(together))):
-                loss = fit_round(self.trainer, self.net, labels)["reward/loss"]
-                if not math.isfinite(loss):
+        with threads(self.config["threads"]), torch.enable_grad():
+            for _ in range(rounds or math.ceil(self.config["rounds"] * len(data) / len(together))):
+                # New scales for its inputs would change what a loaded network has learned.
+                fitted = trainer.fit(labels) if self.loaded else fit_round(trainer, net, labels)
+                if not math.isfinite(fitted["reward/loss"]):
                     raise LabError('The fit diverged. Lower its rate: trainer={"lr": ...}.')
             self._judge(labels, together)
         self.data = together
         return self
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Writes the network, not the data: what `load_reward(folder)` returns only scores."""
-        config = self.config | {"reward_model": {"net": self.config["reward_model"]["net"]}}
-        SavedReward.write(Path(folder).expanduser(), config, asdict(self.spec), self.net)
+        """Writes the network and its method's settings, but not the data."""
+        SavedReward.write(Path(folder).expanduser(), self.config, asdict(self.spec), self.net)
+
+    def _score_steps(self, codec: Codec, obs: Any, actions: Any) -> np.ndarray:
+        obs, actions = _arrays(obs), np.asarray(_arrays(actions))
+        sample, space = (obs, codec.obs_space) if codec.plain else (actions, codec.action_space)
+        leading = np.shape(sample)[: np.ndim(sample) - len(space.shape or ())]
+        if len(leading) > 1:
+            obs, actions = _steps(obs, leading), _steps(actions, leading)
+        inputs = codec.observations(obs), codec.actions(actions)
+        if len(inputs[0]) != len(inputs[1]):
+            raise LabError(f"Got {len(inputs[0])} observations but {len(inputs[1])} actions.")
+        rewards = self.net(*(torch.from_numpy(x).to(self.device) for x in inputs)).cpu().numpy()
+        return rewards.reshape(leading) if len(leading) > 1 else rewards
+
+    def _score_texts(self, codec: TextCodec, prompts: Any, responses: Any) -> np.ndarray:
+        obs = torch.from_numpy(codec.observations(prompts)).to(self.device)
+        if isinstance(responses, str) or len(obs) != len(responses):
+            raise LabError(f"Give a list of {len(obs)} responses, one for each prompt.")
+        if not isinstance(self.net, TextEnsemble) or not len(obs):
+            return self.net(obs, obs).cpu().numpy() if len(obs) else np.zeros(0, np.float32)
+        texts: list[Any] = list(map(codec.response, responses))
+        return self.net.score_texts(obs, texts).cpu().numpy()
 
     def _judge(self, labels: Labels, data: Preferences) -> None:
         denoiser, logp = self.trainer.denoiser, self.trainer.predict(labels)
@@ -180,45 +268,31 @@ def _check(data: Any, rounds: Any) -> None:
         raise LabError(f"rounds={rounds!r}: give a whole number, 1 or more.")
 
 
-def _plain(settings: Config) -> Config:
-    return {k: v.tolist() if hasattr(v, "tolist") else v for k, v in settings.items()}
-
-
-def _methods() -> dict[str, Config]:
-    """The denoiser of each reward model that needs nothing but labels."""
-    names = sorted(path.stem for path in CONF.glob("reward_model/*.yaml"))
-    nodes = {name: preset(f"reward_model/{name}")["reward_model"] for name in names}
+def _defaults(method: str | Denoiser, text: bool) -> Config:
+    """The part of the command line's config that a fit needs. A text's round is an epoch."""
+    name = nearest_method(method) if isinstance(method, Denoiser) else method
+    config = method_config(name, "method", text)
     return {
-        name: node["denoiser"]
-        for name, node in nodes.items()
-        if parts_of(node).keys() == {*PARTS} and not any(map(is_ref, node["denoiser"].values()))
-    }
+        "reward_model": {name: config["reward_model"][name] for name in PARTS},
+        "rounds": config["steps"] if text else config["labels"]["rounds"],
+        "threads": config["threads"],
+    } | ({"encoder": config["encoder"]} if text else {})
 
 
-def _method_name(method: Any) -> str:
-    """A denoiser object gets the settings of the method whose class it is closest to."""
-    methods = _methods()
-    if isinstance(method, Denoiser):
-        by_class = {target(methods[name], name): name for name in sorted(methods, reverse=True)}
-        return next(by_class[cls] for cls in type(method).__mro__ if cls in by_class)
-    if not isinstance(method, str) or method not in methods:
-        raise LabError(
-            f"method={method!r}: give a Denoiser object, or one of {', '.join(methods)}."
-        )
-    return method
+def _update(node: Config, settings: Config) -> None:
+    node |= {key: v.tolist() if hasattr(v, "tolist") else v for key, v in settings.items()}
 
 
-def _defaults(method: str, text: bool) -> Config:
-    name = f"reward_model/{method}"
-    own = preset(name)
-    if not text:
-        return merged(preset("config"), own)
-    tuned = f"tuned/reward_model/text_preferences/{method}"
-    if (CONF / f"{tuned}.yaml").exists():
-        last = [preset(tuned)]
-    else:  # it inherits, as on the command line
-        last = [
-            preset("tuned/reward_model/text_preferences/bradley_terry"),
-            preset(name, bases=False),
-        ]
-    return merged(preset("config"), own, preset("env/text_preferences"), *last)
+def _arrays(values: Any) -> Any:
+    if isinstance(values, Mapping):
+        return {key: _arrays(part) for key, part in values.items()}
+    return values.numpy(force=True) if torch.is_tensor(values) else values
+
+
+def _steps(values: Any, leading: tuple[int, ...]) -> Any:
+    """Segments as one batch of steps: these leading dimensions become one."""
+    if isinstance(values, Mapping):
+        return {key: _steps(part, leading) for key, part in values.items()}
+    if (shape := np.shape(values))[: len(leading)] != leading:
+        raise LabError(f"Observations and actions must start alike, not {leading} and {shape}.")
+    return np.reshape(values, (math.prod(leading), *shape[len(leading) :]))

@@ -10,9 +10,8 @@ from sklearn.metrics import roc_auc_score
 
 import rlhf_lab
 from rlhf_lab import LabError, Preferences, fit_reward
-from rlhf_lab.api import _defaults, _methods
 from rlhf_lab.config.compose import compose_request
-from rlhf_lab.config.presets import resolved
+from rlhf_lab.config.methods import PARTS
 from rlhf_lab.core.preference_model import PreferenceModel
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.denoisers.adaptive import Adaptive
@@ -43,16 +42,14 @@ def correlation(reward):
     return np.corrcoef(reward(OBS, ACTIONS), truth(OBS, ACTIONS))[0, 1]
 
 
-def test_the_readmes_five_lines_fit_and_save_a_reward_without_hydra(tmp_path):
+def test_the_readmes_five_lines_fit_and_save_a_reward(tmp_path):
     lines = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     assert len([*filter(None, lines.splitlines())]) <= 5
     np.savez(tmp_path / "arrays.npz", **ARRAYS)
-    program = f"""import numpy, rlhf_lab, sys
+    program = f"""import numpy, rlhf_lab
 globals().update(numpy.load("arrays.npz"))
 {lines}
-numpy.save("p_wrong", [reward.noise_rate, *reward.p_wrong])
-rlhf_lab.load_reward("reward")
-assert not {{"hydra", "omegaconf"}} & {{*sys.modules}}"""
+numpy.save("p_wrong", [reward.noise_rate, *reward.p_wrong])"""
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
     rate, *p_wrong = np.load(tmp_path / "p_wrong.npy")
     assert rate == pytest.approx(WRONG.mean(), abs=0.04)
@@ -60,17 +57,48 @@ assert not {{"hydra", "omegaconf"}} & {{*sys.modules}}"""
     assert correlation(rlhf_lab.load_reward(tmp_path / "reward")) > 0.93
 
 
-@pytest.mark.parametrize("method", sorted({*_methods()} - {"adaptive", "pebble"}))
+@pytest.mark.parametrize(
+    "method",
+    ["adt", "bradley_terry", "co_teaching", "dr_dpo", "label_smoothing", "mae", "rime", "t_ce"],
+)
 def test_each_method_learns_the_reward_from_noisy_labels(method):
     reward = fit_reward(DATA, method, rounds=3)
     assert correlation(reward) > 0.85 and roc_auc_score(WRONG, reward.p_wrong) > 0.85
 
 
-@pytest.mark.parametrize("method", ["adaptive", "rime", "co_teaching"])
-@pytest.mark.parametrize("task", [[], ["env=text_preferences", "env.path=x"]])
-def test_the_defaults_are_the_command_lines(method, task):
-    config = compose_request([f"reward_model={method}", *task]).config
-    assert resolved(_defaults(method, bool(task)), "reward_model") == config["reward_model"]
+def test_the_defaults_are_the_command_lines():
+    config = compose_request(["reward_model=rime"]).config["reward_model"]
+    fitted = fit_reward(FEW, "rime", rounds=1).config["reward_model"]
+    assert fitted == {name: config[name] for name in PARTS}
+
+
+def test_segments_are_scored_step_by_step():
+    reward, obs, actions = fit_reward(FEW, "mae", rounds=1), ARRAYS["obs_a"], ARRAYS["act_a"]
+    assert reward(obs, actions)[:, 2] == pytest.approx(reward(obs[:, 2], actions[:, 2]), abs=1e-6)
+    assert reward(torch.tensor(obs[None]), actions[None]).shape == (1, 600, 5)
+    with pytest.raises(LabError, match="must start alike"):
+        reward(obs, actions.swapaxes(0, 1))
+
+
+@pytest.mark.parametrize("saved_by", ["this release", "0.2"])
+def test_a_loaded_reward_is_fitted_further_from_its_weights(saved_by, tmp_path):
+    first = fit_reward(DATA, "rime", rounds=3)
+    if saved_by == "0.2":  # which kept the network's settings alone
+        first.config = {"seed": 0, "reward_model": {"net": first.config["reward_model"]["net"]}}
+    first.save(tmp_path)
+    loaded = rlhf_lab.load_reward(tmp_path).fit(FEW, rounds=1)
+    assert type(loaded.trainer.denoiser) is (Adaptive if saved_by == "0.2" else Rime)
+    assert not np.array_equal(loaded(OBS, ACTIONS), first(OBS, ACTIONS))
+    assert correlation(loaded) > 0.85 > correlation(fit_reward(FEW, "rime", rounds=1))
+    assert len(loaded.p_wrong) == len(FEW)
+
+
+def test_a_denoiser_object_is_not_replaced_unasked_when_its_reward_is_loaded(tmp_path):
+    fit_reward(FEW, Rime(threshold_alpha=2), rounds=1).save(tmp_path)
+    with pytest.raises(LabError, match="method="):
+        rlhf_lab.load_reward(tmp_path).fit(FEW)
+    own = Rime()
+    assert rlhf_lab.load_reward(tmp_path, method=own).fit(FEW, 1).trainer.denoiser is own
 
 
 def test_a_seed_decides_the_fit_and_leaves_the_callers_randomness_alone():
@@ -110,6 +138,7 @@ def test_dict_observations_are_taken_by_name_and_odd_labels_get_no_p_wrong():
     data = Preferences.from_arrays(**ARRAYS | given, checked=np.arange(600) == 2)
     reward = fit_reward(data, "bradley_terry", rounds=3)
     assert correlation(lambda obs, act: reward(dict(reversed(split(obs).items())), act)) > 0.85
+    assert reward(split(ARRAYS["obs_a"]), ARRAYS["act_a"]).shape == (600, 5)
     assert np.isnan(reward.p_wrong[:2]).all() and reward.p_wrong[2] == 0
 
 
@@ -120,6 +149,8 @@ def test_texts_are_fitted_saved_and_scored(tiny, tmp_path):
     reward.save(tmp_path)
     good, bad = scores = rlhf_lab.load_reward(tmp_path)(["film", "film"], ["good", "bad"])
     assert good > bad and reward(["film", "film"], ["good", "bad"]) == pytest.approx(scores)
+    further = rlhf_lab.load_reward(tmp_path).fit(Preferences.load(rows), rounds=1)
+    assert not np.array_equal(further(["film", "film"], ["good", "bad"]), scores)
 
 
 @pytest.mark.parametrize(
@@ -150,6 +181,8 @@ def test_a_run_starts_from_an_earlier_policy_and_reward(tmp_path):
         rlhf_lab.load_reward(run)([[0.3], [-0.6]], [[0.1], [0.9]]) for run in (first, second)
     ]
     assert rewards[1] == pytest.approx(rewards[0], abs=1e-4)
+    further = rlhf_lab.load_reward(first).fit(Preferences.load(first.folder / "labels.npz"), 1)
+    assert not np.array_equal(further([[0.3], [-0.6]], [[0.1], [0.9]]), rewards[0])
     with pytest.raises(LabError, match=r"init\.policy names a network of another shape"):
         train(tmp_path / "third", *toy(), *start, "algo.policy.hidden=[3]")
 

@@ -2,9 +2,8 @@
 
 import os
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
-import numpy as np
 import torch
 from torch import nn
 
@@ -14,13 +13,12 @@ from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.files import atomic_write
 from rlhf_lab.core.nodes import Config, is_part, target
 from rlhf_lab.core.parts import BaseEnv, Policy, RewardNet
-from rlhf_lab.core.spec import Spec, read_spec
+from rlhf_lab.core.spec import read_spec
 from rlhf_lab.data.control.spaces import Codec
-from rlhf_lab.engine.chat.saved import TunedChat, TunedReward
+from rlhf_lab.engine.chat.saved import TunedChat
 from rlhf_lab.engine.checkpoint import DAMAGE, Checkpoints
 from rlhf_lab.engine.folder import RunFolder, check_format
 from rlhf_lab.engine.hardware import pick_device
-from rlhf_lab.nets.text import TextEnsemble
 from rlhf_lab.text.codec import TextCodec
 
 RunPath = str | os.PathLike[str]
@@ -57,7 +55,7 @@ class SavedRun:
         policy = self._network("algo", "policy", Policy)  # type: ignore[type-abstract]
         if "reward_model.net" in self.builder.built:  # the policy acts by it
             self.reward()
-        return policy
+        return policy.requires_grad_(False).eval()
 
     def reward(self) -> RewardNet:
         return self._network("reward_model", "net", RewardNet)  # type: ignore[type-abstract]
@@ -81,7 +79,7 @@ class SavedRun:
             network.load_state_dict(chosen.get(name, self.state[group][name]))
         except RuntimeError as error:
             raise LabError(f"The saved weights do not fit {path} in the run's config.") from error
-        return network.requires_grad_(False).eval()
+        return network
 
 
 class SavedReward:
@@ -95,14 +93,15 @@ class SavedReward:
             content = torch.load(path, map_location="cpu", weights_only=True)
             check_format(content["format"], self.FORMAT, path)
             self.spec = read_spec(content["spec"])
-            builder = Builder(content["config"], self.device, self.spec)
+            self.config: Config = content["config"]
+            builder = Builder(self.config, self.device, self.spec)
             self.net: RewardNet = builder.part("reward_model.net")
             self.net.load_state_dict(content["weights"])
         except DAMAGE as error:
             raise LabError(f"{path} is damaged. Restore it from a backup.") from error
 
     def reward(self) -> RewardNet:
-        return self.net.requires_grad_(False).eval()
+        return self.net
 
     @classmethod
     def write(cls, folder: Path, config: Config, spec: dict[str, Any], net: RewardNet) -> None:
@@ -112,13 +111,6 @@ class SavedReward:
         content = {"config": config, "spec": spec, "weights": net.state_dict()}
         with atomic_write(folder / cls.NAME) as file:
             torch.save({"format": cls.FORMAT} | content, file)
-
-
-class RewardSource(Protocol):
-    spec: Spec
-    device: torch.device
-
-    def reward(self) -> RewardNet: ...
 
 
 class TrainedPolicy:
@@ -137,40 +129,6 @@ class TrainedPolicy:
         return self.codec.raw_actions(self.network.greedy(batch).cpu().numpy())[0]
 
 
-class TrainedReward:
-    """What `load_reward` returns for control."""
-
-    def __init__(self, run: RewardSource) -> None:
-        self.network, self.device = run.reward(), run.device
-        self.codec = Codec(**run.spec.spaces)
-
-    def __call__(self, obs: Any, actions: Any) -> np.ndarray:
-        """N raw observations and the N raw actions taken in them, to N rewards."""
-        obs, actions = (x.numpy(force=True) if torch.is_tensor(x) else x for x in (obs, actions))
-        inputs = self.codec.observations(obs), self.codec.actions(actions)
-        if len(inputs[0]) != len(inputs[1]):
-            raise LabError(f"Got {len(inputs[0])} observations but {len(inputs[1])} actions.")
-        return self.network(*(torch.from_numpy(x).to(self.device) for x in inputs)).cpu().numpy()
-
-
-class TrainedTextReward:
-    """What `load_reward` returns for text."""
-
-    def __init__(self, run: RewardSource) -> None:
-        self.network, self.device = run.reward(), run.device
-        self.codec = TextCodec(run.spec)
-
-    def __call__(self, prompts: Any, responses: Any) -> np.ndarray:
-        """N texts and the N answers to them, to N rewards."""
-        obs = torch.from_numpy(self.codec.observations(prompts)).to(self.device)
-        if isinstance(responses, str) or len(obs) != len(responses):
-            raise LabError(f"Give a list of {len(obs)} responses, one for each prompt.")
-        if not isinstance(self.network, TextEnsemble) or not len(obs):
-            return self.network(obs, obs).cpu().numpy() if len(obs) else np.zeros(0, np.float32)
-        texts: list[Any] = list(map(self.codec.response, responses))
-        return self.network.score_texts(obs, texts).cpu().numpy()
-
-
 def load_policy(run: RunPath, device: str = "cpu") -> TrainedPolicy | TunedChat:
     """The policy in a run's folder. It needs neither Hydra nor the environment.
 
@@ -185,27 +143,7 @@ def load_policy(run: RunPath, device: str = "cpu") -> TrainedPolicy | TunedChat:
     return TrainedPolicy(saved)
 
 
-def load_reward(
-    run: RunPath, device: str = "cpu"
-) -> TrainedReward | TrainedTextReward | TunedReward:
-    """The reward in a run's folder, or in one that `fit_reward(...).save` has written.
-
-    Example:
-        ```python
-        rewards = rlhf_lab.load_reward("outputs/DATE/TIME")(obs, actions)
-        ```
-    """
-    source = saved_reward(run, device)
-    if isinstance(source, SavedRun) and source.spec.task == "chat":
-        return TunedReward(source.folder, source.config, source.device)
-    return callable_reward(source)
-
-
-def saved_reward(run: RunPath, device: str = "cpu") -> RewardSource:
+def saved_reward(run: RunPath, device: str = "cpu") -> SavedReward | SavedRun:
     folder = RunFolder(run)
     fitted = (folder.path / SavedReward.NAME).exists() and not folder.config.exists()
     return SavedReward(folder.path, device) if fitted else SavedRun(run, device)
-
-
-def callable_reward(source: RewardSource) -> TrainedReward | TrainedTextReward:
-    return TrainedTextReward(source) if source.spec.text else TrainedReward(source)

@@ -6,10 +6,10 @@ from typing import Any
 
 import gymnasium
 
-from rlhf_lab.api import FittedReward
+from rlhf_lab.api import FittedReward, load_reward
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.data.control.spaces import describe
-from rlhf_lab.engine.saved import RunPath, TrainedReward, load_reward
+from rlhf_lab.data.control.spaces import Codec, describe
+from rlhf_lab.engine.saved import RunPath
 
 
 class LearnedRewardWrapper(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
@@ -29,20 +29,19 @@ class LearnedRewardWrapper(gymnasium.Wrapper, gymnasium.utils.RecordConstructorA
     """
 
     def __init__(
-        self, env: gymnasium.Env, run: RunPath | FittedReward | TrainedReward, device: str = "cpu"
+        self, env: gymnasium.Env, run: RunPath | FittedReward, device: str = "cpu"
     ) -> None:
         source = os.fspath(run) if isinstance(run, str | os.PathLike) else run
         gymnasium.utils.RecordConstructorArgs.__init__(
             self, run=source, device=device, _disable_deepcopy=True
         )
         gymnasium.Wrapper.__init__(self, env)
-        given = load_reward(source, device) if isinstance(source, str) else source
-        reward = given.scorer if isinstance(given, FittedReward) else given
-        if not isinstance(reward, TrainedReward):
+        reward = load_reward(source, device) if isinstance(source, str) else source
+        if not (isinstance(reward, FittedReward) and isinstance(reward.codec, Codec)):
             raise LabError("This run's reward is for text. Call rlhf_lab.load_reward(run) instead.")
         self.learned_reward = reward
         for name, space in ("obs", env.observation_space), ("action", env.action_space):
-            own, trained = describe(space), self.learned_reward.codec.descriptions[name]
+            own, trained = describe(space), reward.codec.descriptions[name]
             if _layout(own) != _layout(trained):
                 raise LabError(f"The reward was learned on the {name} space {trained}, not {own}.")
         self._obs: Any = None
