@@ -59,7 +59,7 @@ numpy.save("p_wrong", [reward.noise_rate, *reward.p_wrong])"""
 
 @pytest.mark.parametrize(
     "method",
-    ["adt", "bradley_terry", "co_teaching", "dr_dpo", "label_smoothing", "mae", "rime", "t_ce"],
+    ["adt", "bradley_terry", "cdpo", "co_teaching", "dr_dpo", "mae", "rime", "t_ce"],
 )
 def test_each_method_learns_the_reward_from_noisy_labels(method):
     reward = fit_reward(DATA, method, rounds=3)

@@ -26,7 +26,7 @@ COMMON = "noise_model.rate=0.3 eval.episodes=50 eval.times=1 compile=true wandb.
 # departures. Its inputs stay standardised, which helps RIME on Walker. And it computes in
 # bfloat16, because float32 takes over twice as long.
 NETWORK = (
-    "reward_model.net.hidden=[256,256,256] reward_model.net.tanh_output=true"
+    "reward_net=mlp reward_model.net.hidden=[256,256,256] reward_model.net.tanh_output=true"
     " reward_model.trainer.lr=3e-4 reward_model.trainer.weight_decay=0"
     " reward_model.explore_steps=10000 +reward_model.net.bfloat16=true"
 )

@@ -49,7 +49,7 @@ class SAC(Algo):
     """Soft actor-critic with a learned temperature (Haarnoja et al., 2018; arXiv:1812.05905).
 
     The defaults are the paper's algorithm. The arguments from `td_steps` on make it learn in
-    minutes on one core, and conf/tuned/algo/dmc/sac.yaml turns them on.
+    minutes on one core, and conf/tuned/algo/sac/dmc.yaml turns them on.
 
     Example:
         rlhf-lab train env=dmc env.id=walker-walk algo=sac reward_model=env algo.td_steps=5

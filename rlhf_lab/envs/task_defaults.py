@@ -1,4 +1,4 @@
-"""Settings for any Gymnasium task, from its horizon and sizes. conf/tuned/algo/gym uses them."""
+"""Settings for any Gymnasium task, from its horizon and sizes. conf/tuned/algo uses them."""
 
 from contextlib import closing, suppress
 from typing import Any

@@ -66,6 +66,7 @@ def _from_format_1(config: Config) -> Config:
 
 def _from_format_2(config: Config) -> Config:
     """Release 0.2 stored 0.1's keys as they came, and wired them each time that it built a part."""
+    config.pop("reward_network", None)  # it only filled in `reward_model.net._target_`
     return wired(_renamed_classes(config, NAMES_0_2))
 
 
@@ -75,7 +76,7 @@ STEPS = {1: _from_format_1, 2: _from_format_2}
 def _renamed_classes(value: Any, names: dict[str, str], key: str = "") -> Any:
     if isinstance(value, dict):
         return {name: _renamed_classes(inner, names, name) for name, inner in value.items()}
-    if key in ("_target_", "reward_network"):
+    if key == "_target_":
         for old, new in names.items():
             if f"{value}.".startswith(f"rlhf_lab.{old}."):
                 return value.replace(old, new, 1)

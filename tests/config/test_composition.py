@@ -61,7 +61,7 @@ def test_state_that_a_checkpoint_cannot_hold_is_refused_by_name(tmp_path):
     assert not [*tmp_path.glob("checkpoint/state*")]
 
 
-@pytest.mark.parametrize("key", ["reward_model", "reward_model.denoiser", "+reward_model.denoiser"])
+@pytest.mark.parametrize("key", ["reward_model", "reward_model.denoiser"])
 def test_the_threshold_can_be_set_on_the_reward_model_or_on_its_denoiser(key):
     loop = make_loop([*quick(*toy()), f"{key}.threshold_alpha=0.7"])
     assert loop.reward_model.trainer.denoiser.alpha == 0.7
@@ -81,7 +81,33 @@ def test_any_method_runs_under_a_papers_preset(words, lr, left_out):
     assert request.config["steps"] == 1_000_000
     assert left_out == "algo" or request.config["algo"]["lr"] == lr
     assert (request.config["algo"]["n_steps"] == 1) == (left_out != "algo")
-    assert any(f"another {left_out}" in warning for warning in request.warnings)
+    assert left_out == "algo" or any(f"another {left_out}" in w for w in request.warnings)
+
+
+@pytest.mark.parametrize(
+    "task", ["env=pendulum", "env=dmc", "env=dialogue", "experiment=rime_walker"]
+)
+def test_a_task_gives_every_method_the_same_network_and_sampler(task):
+    methods = "adaptive", "bradley_terry", "co_teaching", "rime"
+    first, *rest = (compose_request([task, f"reward_model={m}"]).config for m in methods)
+    for other in rest:
+        assert other["reward_model"]["net"] == first["reward_model"]["net"]
+        assert other["sampler"] == first["sampler"]
+
+
+def test_a_network_goes_with_any_method_and_gives_way_to_the_users_keys(tmp_path):
+    flags = own_files(
+        tmp_path,
+        reward_net__wide="defaults: [pebble, _self_]\nnet: {hidden: [99]}",
+        reward_model__mine="defaults: [rime, _self_]\ntrainer: {weight_decay: 2.0}",
+        tuned__reward_model__pendulum__mine="# @package _global_\nsteps: 7",
+    )
+    words = [*flags, "reward_net=wide", "reward_model.net.members=5"]
+    config = compose_request([*words, "reward_model=mine"]).config
+    net, trainer = (config["reward_model"][part] for part in ("net", "trainer"))
+    assert (net["hidden"], net["members"], net["tanh_output"]) == ([99], 5, True)
+    assert (trainer["lr"], trainer["weight_decay"], config["steps"]) == (3e-4, 2.0, 7)
+    assert "net" not in compose_request([*words[:-1], "reward_model=env"]).config["reward_model"]
 
 
 def test_a_users_option_inherits_its_bases_tuning_but_keeps_its_own_keys(tmp_path):
@@ -118,6 +144,7 @@ def test_what_the_user_changes_makes_another_run(tmp_path):
     assert keys_changed_by_user(first, config(text)) == ["seed"]
     assert keys_changed_by_user(first, config(text + "5", "seed=1")) == ["algo.lr"]
     assert keys_changed_by_user(first, config(text, "seed=1", "sampler=entropy"))
+    assert keys_changed_by_user(first, config(text, "seed=1", "reward_net=mlp"))
     assert keys_changed_by_user(first, config(text.replace("awr", "ppo"), "seed=1"))
     walker, cheetah = (compose_request([f"experiment=rime_{t}"]) for t in ("walker", "cheetah"))
     assert "env.id" in keys_changed_by_user(walker.config, cheetah.config)
@@ -140,7 +167,7 @@ def test_the_constructors_defaults_are_those_of_the_base_presets():
             yield from mismatches(part)
 
     rime = compose_request([]).config["reward_model"]["denoiser"]
-    config = compose_request(["reward_model=bradley_terry"]).config
+    config = compose_request(["reward_model=bradley_terry", "reward_net=mlp"]).config
     nodes = rime, config["reward_model"], config["labels"], config["noise_model"]
     assert [key for node in nodes for key in mismatches(node)] == []
 

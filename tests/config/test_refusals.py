@@ -63,6 +63,20 @@ def test_a_bad_config_is_refused_before_any_work(overrides, message, tmp_path):
     assert {path.name for path in tmp_path.iterdir()} <= {".lock"}
 
 
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ("reward_net=scorer", "reward_net=scorer is for another kind of task"),
+        ("env=completion reward_net=sparse", "reward_net=sparse is for another kind of task"),
+        ("reward_net.members=5", "under reward_model.net"),
+        ("+reward_net.members=5", "under reward_model.net"),
+    ],
+)
+def test_a_misplaced_network_is_refused(overrides, message, tmp_path):
+    with pytest.raises(LabError, match=message):
+        rlhf_lab.train([*overrides.split(), f"hydra.run.dir={tmp_path}"])
+
+
 @pytest.mark.parametrize(("env", "module"), [("atari", "ale_py"), ("dmc", "envpool")])
 def test_a_missing_extra_gets_its_install_line(env, module, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
@@ -72,25 +86,18 @@ def test_a_missing_extra_gets_its_install_line(env, module, monkeypatch):
 
 @pytest.mark.parametrize(
     "path",
-    sorted({*CONF.glob("tuned/*/*/*")} - {*CONF.glob("tuned/*/shared/*")}),
+    sorted([*CONF.glob("tuned/algo/*/*.yaml"), *CONF.glob("tuned/reward_model/*/*.yaml")]),
     ids=lambda path: str(path.relative_to(CONF)),
 )
 def test_each_tuned_file_is_valid_and_takes_effect(path):
-    group, env = path.parts[-3:-1]
-    overrides = [f"env={env}", f"{group}={path.stem}"]
-    if group == "annotator":  # those go by the reward model
-        overrides = [f"annotator={env}", f"reward_model={path.stem}"]
-    if group == "learner":
-        overrides = ["env=offline", "env.path=x", f"algo={env}", f"reward_model={path.stem}"]
-    if group == "steps":  # those undo an algorithm's
-        algo = {"halfcheetah": "awr", "cartpole": "ppo"}.get(path.stem, "sac")
-        overrides = [f"annotator={env}", f"env={path.stem}", f"algo={algo}"]
-    overrides += ["reward_model.demonstrations=x"] if path.stem == "pdeil" else []
-    overrides += ["env.path=x"] if env in ("offline", "text_preferences") else []
-    overrides += ["env.id=MountainCarContinuous-v0"] if "env=gym" in overrides else []
+    (group, option), env = path.parts[-3:-1], {"labelled": "ner"}.get(path.stem, path.stem)
+    overrides = [f"env={env}", f"{group}={option}"]
+    overrides += ["reward_model.demonstrations=x"] if option == "pdeil" else []
+    overrides += ["env.path=x"] if env == "text_preferences" else []
+    overrides += ["env.id=MountainCarContinuous-v0"] if env == "gym" else []
     tuned = compose_request(overrides).config
     check(tuned)
-    assert differing_keys(tuned, compose_request([*overrides, f"tuned/{group}=absent"]).config)
+    assert differing_keys(tuned, compose_request([*overrides, f"tuned/{group}=untuned"]).config)
 
 
 def test_the_command_line_wins_over_tuned_settings():

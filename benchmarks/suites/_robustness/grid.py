@@ -93,10 +93,13 @@ class Job:
     noise: str
 
     def overrides(self, seed: int) -> list[str]:
+        rival = self.method not in ("adaptive", "oracle")
+        own_queries = self.method not in CANDIDATES and self.task == "cartpole-swingup"
         words = [
             (TASKS | CHECKS)[self.task],
             NOISES[self.noise],
-            "sampler=uniform" * (self.method in CANDIDATES),
+            "reward_net=mlp" * rival,
+            "sampler=uniform" * (rival and self.method != BORROWER and not own_queries),
             CONTROLS.get(self.method, f"reward_model={self.method}"),
             *(f"reward_model.{setting}" for setting in self.settings.split()),
         ]
