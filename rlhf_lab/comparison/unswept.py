@@ -28,7 +28,7 @@ def differences(study: Study) -> Differences:
 
 
 def confounders(study: Study, found: Differences) -> list[str]:
-    """Those outside the swept parts, such as the sampler in a sweep over reward models."""
+    """Those outside the swept parts, such as checked labels in a sweep over reward models."""
     swept = {key.split(".")[0] for key in study.method_keys}
     swept |= {"reward_model"} if "reward_net" in swept else set()  # which holds its keys
     return [

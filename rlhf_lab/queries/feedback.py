@@ -71,6 +71,7 @@ class Feedback(LabelSource):
         self.rounds, self.every, self.spread = rounds, every, spread
         self.schedule, self.sampler, self.candidates = schedule, sampler or Uniform(), candidates
         self.random = self.sampler.random
+        self.asks_hard_pairs = self.sampler.picks_hard_pairs and not self.random
         self.idle_settings: tuple[str, ...] = ("candidates",) if self.random else ()
         self.idle_settings += ("spread",) if every else ()
         self.wait_steps = wait_steps

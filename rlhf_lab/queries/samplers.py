@@ -31,6 +31,7 @@ class QuerySampler(Part):
     """
 
     random = False  # True if it has no use for candidates, which then need not be drawn
+    picks_hard_pairs = True  # on which the model's mistakes say little about the labels
 
     def score(self, logp: Tensor) -> Tensor:
         """Each member's log-probabilities, [member, pair, 1, 2], to each pair's worth."""
@@ -110,6 +111,8 @@ class Promising(QuerySampler):
     Example:
         `python train.py sampler=promising`
     """
+
+    picks_hard_pairs = False
 
     def __init__(self, spec: Spec) -> None:
         self.random = spec.text or spec.pixels

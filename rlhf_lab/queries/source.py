@@ -18,7 +18,7 @@ class LabelSource(Part):
     saved: ClassVar[tuple[str, ...]] = ("annotator", "store", "rng")
     budget: int | None = None
     rounds = 1
-    random = True  # whether it asks about pairs drawn at random
+    asks_hard_pairs = False  # those that the model is least sure of
     history = 0  # how many steps it needs the replay to keep
 
     def __init__(self, annotator: Annotator, rng: Stream) -> None:

@@ -141,7 +141,7 @@ class LearnedReward(RewardModel, LearnsFromLabels):
 
     def _test_on(self, new: Labels) -> Metrics:
         """Before it is fitted to them. Pairs that a sampler picked for being hard are no test."""
-        if not (self.trainer.updates and self.feedback.random):
+        if not self.trainer.updates or self.feedback.asks_hard_pairs:
             return {}
         missed = self.log_probs(new).argmax(-1) != new.target.argmax(-1)
         return {

@@ -98,13 +98,17 @@ def test_a_search_is_a_cloud_of_its_trials_and_a_method_without_the_key_a_level(
 
 
 def test_settings_that_come_with_a_method_are_shown(tmp_path):
-    study = study_of(tmp_path / "a", {"seed": [0], "reward_model": ["adaptive", "rime", "env"]})
+    methods = ["adaptive", "confusion", "env"]
+    study = study_of(tmp_path / "a", {"seed": [0], "reward_model": methods})
     found = unswept.differences(study)
-    samplers = {method.name: value for method, value in found["sampler"].items()}
-    assert samplers["adaptive"] != samplers["rime"] == "uniform"
-    assert {*found["reward_model.denoiser"].values()} == {"Adaptive", "Rime"}
+    vetted = {method.name: value for method, value in found["annotator.vetted"].items()}
+    assert (vetted["adaptive"], vetted["confusion"]) == ("0", "100")
+    assert {*found["reward_model.denoiser"].values()} == {"Adaptive", "Confusion"}
     (note,) = tables.unfair(study, found)
-    assert "sampler (" in note and "denoiser" not in note
+    assert "annotator.vetted (" in note and "denoiser" not in note
+    nets = study_of(tmp_path / "c", {"seed": [0], "reward_net": ["mlp", "sparse"]})
+    assert [m.name for m in nets.methods] == ["reward_net=mlp", "reward_net=sparse"]
+    assert not tables.unfair(nets, unswept.differences(nets))
     plain = study_of(tmp_path / "b", {"seed": [0], "reward_model": ["adaptive", "env"]})
     assert not tables.unfair(plain, unswept.differences(plain))
 

@@ -156,7 +156,7 @@ def test_the_probes_margins_are_those_of_fits_without_each_row(monkeypatch):
 @pytest.mark.parametrize(
     ("columns", "settings", "more", "message"),
     [
-        ({}, {}, {"denoiser": "adaptiv"}, "or one of adaptive, rime"),
+        ({}, {}, {"denoiser": "adaptiv"}, "or one of adaptive, adt, bradley_terry, cdpo"),
         ({}, {}, {"denoiser": "rime", "encoder": "gpt2"}, "encoder has no effect"),
         ({}, {"loss_type": "ipo"}, {}, r"loss_type=\['ipo'\] changes"),
         ({}, {"label_smoothing": 0.1}, {}, "label_smoothing=0.1"),

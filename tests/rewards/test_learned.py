@@ -46,7 +46,8 @@ def test_a_wrapped_replay_serves_the_new_rewards_after_a_fit():
 
 
 def test_inputs_are_standardised_by_all_steps_before_the_first_labels_and_none_after():
-    loop = make_loop(quick(*toy(), "steps=840", "algo.n_steps=1", "algo=sac", "labels.rounds=2"))
+    words = "steps=840", "algo.n_steps=1", "algo=sac", "labels.rounds=2", "reward_net=mlp"
+    loop = make_loop(quick(*toy(), *words))
     finish(loop)
     assert loop.reward_model.net.normaliser.count == 84
 
