@@ -28,8 +28,8 @@ OPENING = """# Config reference
 <!-- Written by docs/generate.py. -->
 
 Pick an option with `GROUP=OPTION`, and set a key with `KEY=VALUE`. `--cfg job` prints the config
-that a command would use. Files under `conf/tuned/` adjust an algorithm or a reward model to a family of
-tasks, and the command line wins over them. None depends on the noise: you do not know yours.
+that a command would use. Files under `conf/tuned/` adjust an algorithm or a reward model to a
+family of tasks, and the command line wins over them. None depends on the noise, which is unknown.
 They can set `steps`, so give `steps=` yourself when you compare algorithms.
 
 ## What goes together

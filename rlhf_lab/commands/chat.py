@@ -16,19 +16,15 @@ from rlhf_lab.policies.dialogue import DialoguePolicy
 from rlhf_lab.text import words
 
 TRIES = 5  # at a sampled reply that is not empty
-GREETING = "Hello."  # from the user, where a chat model has to speak first
+GREETING = "Hello."  # from the user, where a chat model has to bot first
 
 
-class Speaker:
+class DialogueBot:
     """A dialogue policy."""
 
-    def __init__(
-        self, run: Path, beams: int | None, rule: Selection, seed: int, device: str
-    ) -> None:
-        saved = SavedRun(run, device)
-        if saved.spec.task != "dialogue" or not isinstance(
-            policy := saved.policy(), DialoguePolicy
-        ):
+    def __init__(self, saved: SavedRun, beams: int | None, rule: Selection, seed: int) -> None:
+        policy = saved.policy() if saved.spec.task == "dialogue" else None
+        if not isinstance(policy, DialoguePolicy):
             name = saved.config["choices"]["env"]
             raise LabError(f"Only runs with env=chat or env=dialogue can chat, not env={name}.")
         self.model, self.beams, self.rule = policy.model, beams, rule
@@ -46,7 +42,7 @@ class Speaker:
         return [word for word in words.split(line) if word not in self.model.numbers]
 
 
-class ChatSpeaker:
+class ChatBot:
     """A tuned chat model. The last line is the user's, and the speakers take turns."""
 
     def __init__(self, saved: SavedRun, seed: int) -> None:
@@ -84,27 +80,27 @@ def chat(
     if tuned and beams:
         raise LabError("--beams is for env=dialogue. A chat model samples its replies.")
     rule = select or "priority"
-    speak = ChatSpeaker(saved, seed) if tuned else Speaker(run, beams, rule, seed, device)
+    bot = ChatBot(saved, seed) if tuned else DialogueBot(saved, beams, rule, seed)
     if self_play is None:
-        _converse(speak)
+        _converse(bot)
         return ""
     rows = []
     for number in range(1, self_play + 1):
-        said = [speak([])]
+        history = [bot([])]
         for turn in range(1, lines):
-            said.append(speak(said))
+            history.append(bot(history))
             rows.append(
-                {"conversation": number, "turn": turn, "message": said[-2], "reply": said[-1]}
+                {"conversation": number, "turn": turn, "message": history[-2], "reply": history[-1]}
             )
     write_csv(out := out or run / "self_play.csv", rows)
     return f"{self_play} conversations of {lines} lines: {out}"
 
 
-def _converse(speak: Speaker | ChatSpeaker) -> None:
+def _converse(bot: DialogueBot | ChatBot) -> None:
     prompt = "you: " if sys.stdin.isatty() else ""
     if prompt:
         print("Type a line. /new starts over, and /quit or Ctrl-D ends.")
-    said: list[str] = []
+    history: list[str] = []
     while True:
         try:
             line = input(prompt).strip()
@@ -113,11 +109,11 @@ def _converse(speak: Speaker | ChatSpeaker) -> None:
         if line == "/quit":
             return
         if line == "/new":
-            said = []
+            history = []
         elif line:
-            if unknown := speak.unknown(line):
+            if unknown := bot.unknown(line):
                 print(
                     f"(not in its vocabulary: {' '.join(dict.fromkeys(unknown))})", file=sys.stderr
                 )
-            said += [line, speak([*said, line])]
-            print(f"bot: {said[-1]}", flush=True)
+            history += [line, bot([*history, line])]
+            print(f"bot: {history[-1]}", flush=True)

@@ -8,10 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from rlhf_lab.comparison.drawing import MOST_PANELS, dots, with_legend, wrapped
+from rlhf_lab.comparison.drawing import MOST_PANELS, dots, label_panel, with_legend, wrapped
 from rlhf_lab.comparison.statistics import Estimate
-from rlhf_lab.comparison.study import Level, Study, is_number, level_of, rank
-from rlhf_lab.comparison.swept import RATE
+from rlhf_lab.comparison.study import Level, Study, is_number, level_of, noise_name, rank
 from rlhf_lab.reports.figures import STYLES, new_grid
 
 MOST_KEYS, MOST_TICKS, MOST_JOINED = 6, 8, 15
@@ -58,16 +57,13 @@ def plot(study: Study, key: str) -> Figure:
     figure, grid = new_grid(len(shown), 2 if len(shown) == 4 else 3, size=(4.8, 3.6))
     first_of: dict[Level, Axes] = {}
     for axes, ((task, noise), lines) in zip(grid, shown, strict=True):
-        if first_of.setdefault(task, axes) is not axes:
-            axes.sharey(first_of[task])
+        label_panel(axes, task, noise_name(noise, noise_keys), first_of)
         for at, (line, style) in enumerate(styles.items()):
             points = sorted((p for p in lines.get(line, []) if p[0] is not None), key=axis.order)
             dots(axes, [axis.place(x, at) for x, _ in points], [y for _, y in points], style)
             for _, score in (p for p in lines.get(line, []) if p[0] is None):  # it has no such key
                 axes.axhline(score.value, color=style["color"], linestyle="--")
         axis.apply(axes)
-        level = f"noise rate {noise.name}" if noise_keys == [RATE] else noise.name
-        axes.set_title(wrapped(", ".join(filter(None, [task.name, level]))), size=11)
         axes.set(xlabel=key, ylabel=study.score_name(task))
         axes.grid(axis="y", color="0.92")
     return with_legend(figure, styles) if line_keys else figure

@@ -40,6 +40,13 @@ def band(axes: Axes, places: list[float], estimates: Sequence[Estimate], style: 
     axes.fill_between(places, lows, highs, color=style["color"], alpha=0.15, linewidth=0)
 
 
+def label_panel(axes: Axes, task: Level, noise: str, first_of: dict[Level, Axes]) -> None:
+    """The panels of one task share the scale of the first, which `first_of` keeps."""
+    if first_of.setdefault(task, axes) is not axes:
+        axes.sharey(first_of[task])
+    axes.set_title(wrapped(", ".join(filter(None, [task.name, noise]))), size=11)
+
+
 def with_legend(figure: Figure, styles: dict[Level, Style]) -> Figure:
     """Below the panels, in room that is added for it."""
     handles = [Line2D([], [], **style) for style in styles.values()]

@@ -20,11 +20,12 @@ from rlhf_lab.comparison.drawing import (
     band,
     bounds,
     dots,
+    label_panel,
     with_legend,
     wrapped,
 )
 from rlhf_lab.comparison.statistics import Estimate, iqm, profile
-from rlhf_lab.comparison.study import Level, Setting, Study, is_number
+from rlhf_lab.comparison.study import Level, Setting, Study, is_number, noise_name
 from rlhf_lab.comparison.swept import RATE
 from rlhf_lab.comparison.verdict import listed
 from rlhf_lab.reports.figures import BLUE, STYLES, new_grid
@@ -121,17 +122,14 @@ class _Plots:
         cells = list(product(self.tasks, study.noises))[:MOST_PANELS]
         columns = len(study.noises) if len(self.tasks) > 1 else 2 if len(cells) == 4 else 3
         figure, panels = new_grid(len(cells), min(columns, 6), size=(3.8, 2.9))
-        leaders: dict[Level, Axes] = {}
+        first_of: dict[Level, Axes] = {}
         for axes, (task, noise) in zip(panels, cells, strict=True):
-            if leaders.setdefault(task, axes) is not axes:
-                axes.sharey(leaders[task])
+            label_panel(axes, task, noise_name(noise, study.noise_keys), first_of)
             for method, style in self.styles.items():
                 setting = study.settings.get((task, noise, method))
                 if setting and (curve := _curve(setting)):
                     band(axes, [*curve], [*curve.values()], style)
                     drawn = True
-            level = f"noise rate {noise.name}" if study.noise_keys == [RATE] else noise.name
-            axes.set_title(wrapped(", ".join(filter(None, [task.name, level]))), size=11)
             axes.set(xlabel="steps", ylabel=study.score_name(task))
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
             axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))

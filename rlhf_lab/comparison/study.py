@@ -240,6 +240,10 @@ def level_of(values: Values, keys: Sequence[str]) -> Level:
     return Level(own, name or ("default" if keys else ""))
 
 
+def noise_name(noise: Level, keys: Sequence[str]) -> str:
+    return f"noise rate {noise.name}" if keys == [RATE] else noise.name
+
+
 def rank(level: Level) -> list[tuple[Any, ...]]:
     return [(0, v) if is_number(v) else (1, natural_order(v)) for v in level.values]
 

@@ -123,8 +123,8 @@ def unfair(study: Study, found: Differences) -> list[str]:
 
 
 def _warned(run: Run) -> str:
-    said = run.result.get("warnings")
-    return " ".join(map(str, said)) if isinstance(said, list) else ""
+    found = run.result.get("warnings")
+    return " ".join(map(str, found)) if isinstance(found, list) else ""
 
 
 def _columns(name: str, estimate: Estimate | None, stem: str) -> Row:

@@ -1,8 +1,7 @@
 """The report's opening: which method wins, and how sure that is."""
 
 from rlhf_lab.comparison.statistics import Estimate, beats
-from rlhf_lab.comparison.study import Level, Study
-from rlhf_lab.comparison.swept import RATE
+from rlhf_lab.comparison.study import Level, Study, noise_name
 from rlhf_lab.tracking.console import number
 
 ENOUGH_SEEDS = 5
@@ -63,7 +62,7 @@ def _losses(study: Study, leader: Level, rivals: list[Level]) -> str:
         for rival in rivals:
             theirs = study.scores(task, noise, rival)
             if min(len(own), len(theirs)) >= ENOUGH_SEEDS and beats([theirs], [own]):
-                level = f"noise rate {noise.name}" if study.noise_keys == [RATE] else noise.name
+                level = noise_name(noise, study.noise_keys)
                 where = [f"on {task.name}"] * (len(study.tasks) > 1) + [f"at {level}"] * bool(level)
                 losses.append(" ".join(["to", _named(rival), *where]))
     return f" It loses {listed(losses)}." if losses else ""

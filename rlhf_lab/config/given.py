@@ -1,6 +1,6 @@
 """What the user set, so that a repeated command is known after our defaults have changed."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import yaml
@@ -12,7 +12,7 @@ from rlhf_lab.core.nodes import Config, flatten
 DECIDES = {"sampler": "sampler", "reward_net": "reward_model.net"}
 
 
-def given(overrides: Config, files: Iterable[str], folders: Sequence[Path]) -> dict[str, list[str]]:
+def given(overrides: Config, files: Sequence[str], folders: Sequence[Path]) -> dict[str, list[str]]:
     """The `keys` that the user set, and the `presets` of ours that they named.
 
     Args:
@@ -20,7 +20,7 @@ def given(overrides: Config, files: Iterable[str], folders: Sequence[Path]) -> d
         files: The configs that were chosen, such as `algo/ppo`.
         folders: Where the user's own files are.
     """
-    keys, presets = set(), {name for name in files if name.startswith("experiment/")}
+    keys, presets = set(), {"config", *(name for name in files if name.startswith("experiment/"))}
     for key, value in overrides.items():
         if key.startswith("tuned/"):
             presets.add(f"{key}={value}")

@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any, ClassVar, cast
 
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
@@ -120,13 +120,20 @@ class SweepStart(Callback):
 def _jobs(master: DictConfig) -> list[Request]:
     """As Hydra will compose them. A search chooses its jobs as it goes, and has none yet."""
     sweeper = master.hydra.sweeper
-    if not sweeper._target_.endswith(BasicSweeper.__name__):
+    if not sweeper._target_.endswith("BasicSweeper"):
         return []
     words = [f"{key}={values}" for key, values in (sweeper.params or {}).items()]
     loader, jobs = GlobalHydra.instance().config_loader(), []
     parsed = OverridesParser.create(loader).parse_overrides([*words, *master.hydra.overrides.task])
-    for count, overrides in enumerate(BasicSweeper.split_arguments(parsed, None)[0]):
-        cfg = loader.load_sweep_config(master, overrides)
+    grid = {}
+    for one in parsed:
+        if one.is_sweep_override() and not one.is_discrete_sweep():
+            return []  # the sweeper refuses an interval
+        swept = one.is_sweep_override()
+        values = one.sweep_string_iterator() if swept else [one.get_value_element_as_str()]
+        grid[one.get_key_element()] = [f"{one.get_key_element()}={value}" for value in values]
+    for count, overrides in enumerate(product(*grid.values())):
+        cfg = loader.load_sweep_config(master, list(overrides))
         settings = cast(DictConfig, cfg.hydra)
         with open_dict(settings):
             settings.job.num = count

@@ -90,16 +90,16 @@ class Answerer:
         self, endpoint: Endpoint, prompts: list[str], faulty: dict[str, str]
     ) -> Iterator[bytes | None]:
         """Yields the answers that may be cached, and puts the others into `faulty`."""
-        for prompt, said in zip(
+        for prompt, reply in zip(
             prompts, endpoint.completions(prompts, self.max_new_tokens), strict=True
         ):
-            if said is None:
+            if reply is None:
                 yield None
-            elif not said.text or (said.cut_off and "\n" not in said.text):
-                faulty[prompt] = _encode(said.text).decode()
+            elif not reply.text or (reply.cut_off and "\n" not in reply.text):
+                faulty[prompt] = _encode(reply.text).decode()
                 yield None
             else:
-                yield _encode(said.text)
+                yield _encode(reply.text)
 
     def _report(self, count: int) -> None:
         """Warns the first time, and whenever the count gains a digit."""

@@ -23,8 +23,8 @@ def as_text(content: Content) -> str:
     if isinstance(content, str):
         return content
     if len(content) == 1:
-        return _said(content[0])
-    return "\n\n".join(f"{message['role']}: {_said(message)}" for message in content)
+        return _shown_text(content[0])
+    return "\n\n".join(f"{message['role']}: {_shown_text(message)}" for message in content)
 
 
 def as_messages(content: Content, role: str) -> list[Message]:
@@ -52,7 +52,7 @@ def from_bytes(stored: bytes, errors: str = "surrogatepass") -> Content:
 def with_template(tokenizer: Any, prompt: Sequence[Message], use: bool = True) -> str:
     """Up to where the assistant's answer starts, as the model was trained to see it."""
     if not (use and tokenizer.chat_template):
-        return "".join(f"{one['role']}: {_said(one)}\n\n" for one in prompt) + "assistant:"
+        return "".join(f"{one['role']}: {_shown_text(one)}\n\n" for one in prompt) + "assistant:"
     messages = prompt or [{"role": "user", "content": ""}]
     return apply_template(tokenizer, messages, add_generation_prompt=True)
 
@@ -129,7 +129,7 @@ def latest_messages(prompt: list[Message], fits: Callable[[list[Message]], bool]
     return kept
 
 
-def _said(message: Message) -> str:
+def _shown_text(message: Message) -> str:
     if len(message) == 2:
         return message["content"]
     rest = {key: message[key] for key in SPOKEN + SPOKEN_OF_TOOLS if message.get(key)}

@@ -1,7 +1,6 @@
 """How a chat model reads a prompt and the responses to compare, and writes its own."""
 
 from collections.abc import Sequence
-from itertools import takewhile
 from typing import Any, NamedTuple
 
 import torch
@@ -37,8 +36,7 @@ def sides(tokenizer: Any, prompt: Content, responses: Sequence[Content], limit: 
     def parted(prompt: Content) -> tuple[list[int], list[list[int]]]:
         whole = [_ids(tokenizer, rendered(tokenizer, prompt, one)) for one in responses]
         # A token can span the prompt's end, and a template can write that end in two ways.
-        places = zip(_opening(tokenizer, prompt), *whole, strict=False)
-        shared = [ids[0] for ids in takewhile(lambda ids: len({*ids}) == 1, places)]
+        shared = list(hub.common_start(_opening(tokenizer, prompt), *whole))
         return shared, [ids[len(shared) :] for ids in whole]
 
     asked, answers = parted(prompt)

@@ -137,11 +137,11 @@ class TextEncoder(nn.Module):
     def _tokenise(self, texts: list[str]) -> list[list[int]]:
         texts = [text[: CHARACTERS_A_TOKEN * self.max_tokens] for text in texts]
         rows = self.tokenizer(texts, truncation=True, max_length=self.max_tokens).input_ids
-        self._mention_cuts(rows)
+        self._mention_cuts(any(len(row) == self.max_tokens for row in rows))
         return [row or [self.tokenizer.eos_token_id] for row in rows]
 
-    def _mention_cuts(self, rows: list[list[int]]) -> None:
-        if not self.warned and any(len(row) == self.max_tokens for row in rows):
+    def _mention_cuts(self, cut: bool) -> None:
+        if cut and not self.warned:
             self.warned = True
             log.warning(f"Some texts are cut to {self.max_tokens} tokens, the max_tokens setting.")
 
@@ -168,14 +168,14 @@ class TextEncoder(nn.Module):
 
     def _states(self, rows: list[list[int]]) -> list[Tensor]:
         """The last layer's states for each row of tokens."""
-        states: dict[int, Tensor] = {}
-        for batch in hub.similar_lengths([len(row) for row in rows]):
-            filler = self.tokenizer.pad_token_id or 0
-            ids, mask = hub.pad([rows[at] for at in batch], self.model.device, filler=filler)
+
+        def read(batch: list[Sequence[int]]) -> list[Tensor]:
+            ids, mask = hub.pad(batch, self.model.device, filler=self.tokenizer.pad_token_id or 0)
             with hub.precision(self.model):
                 last = self.model(input_ids=ids, attention_mask=mask).last_hidden_state.float()
-            states |= {at: own[: len(rows[at])] for at, own in zip(batch, last, strict=True)}
-        return [states[at] for at in range(len(rows))]
+            return [own[: len(row)] for row, own in zip(batch, last, strict=True)]
+
+        return hub.in_batches(rows, read)
 
 
 class QuickEncoder(TextEncoder):

@@ -31,7 +31,7 @@ class Endpoint:
 
     Example:
         >>> endpoint = Endpoint("http://localhost:8000/v1", "my-model")
-        >>> list(endpoint.complete(["2 + 2 ="], max_tokens=8))
+        >>> list(endpoint.completions(["2 + 2 ="], max_tokens=8))
 
     Args:
         url: The API's base address.
@@ -63,11 +63,6 @@ class Endpoint:
         self.timeout, self.retries, self.concurrency = timeout, retries, concurrency
         self.logprobs = logprobs
         self.refused: set[str] = set()  # parameters that this model has turned down
-
-    def complete(self, prompts: Sequence[str], max_tokens: int) -> Iterator[str]:
-        """The text of each completion."""
-        found = list(self.completions(prompts, max_tokens))
-        return (one.text for one in found if one)
 
     def completions(self, prompts: Sequence[str], max_tokens: int) -> Iterator[Completion | None]:
         """After a failure, yields what was paid for, with None for the rest, and then raises."""
@@ -110,8 +105,8 @@ class Endpoint:
             cause = self._quote(first_line(error.__cause__ or error))
             raise LabError(f"{self.url} gave no answer ({cause}). {GO_ON}") from None
         except openai.APIStatusError as error:
-            status, said = error.status_code, error.response.text
-        if self.chat and status == 400 and (refused := _refused_parameters(said) & set(request)):
+            status, body = error.status_code, error.response.text
+        if self.chat and status == 400 and (refused := _refused_parameters(body) & set(request)):
             self.refused |= refused
             return self._ask(client, prompt, max_tokens)
         advice = "Check the url, the api and the model's name."
@@ -119,7 +114,7 @@ class Endpoint:
             advice = f"Check the key in {self.key_variable}."
         elif status in (408, 409, 429) or status >= 500:
             advice = GO_ON
-        raise LabError(f"{self.url} answered {status} ({self._quote(said)}). {advice}")
+        raise LabError(f"{self.url} answered {status} ({self._quote(body)}). {advice}")
 
     def _request(self, prompt: str, max_tokens: int) -> dict[str, Any]:
         """Reasoning models refuse `max_tokens`, and some other servers ignore its successor."""

@@ -4,9 +4,10 @@ import functools
 import hashlib
 import logging
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -163,6 +164,21 @@ def run_classifier(model: Any, encoded: Any) -> Tensor:
             outputs.append(model(**inputs).logits.float())
     order = torch.tensor([at for batch in batches for at in batch], device=model.device)
     return torch.cat(outputs)[order.argsort()]
+
+
+def in_batches(
+    rows: Sequence[Sequence[int]], compute: Callable[[list[Sequence[int]]], Any], tokens: int = 2048
+) -> list[Any]:
+    """What `compute` gives for each row of tokens, which it gets among rows of similar length."""
+    found: dict[int, Any] = {}
+    for batch in similar_lengths([len(row) for row in rows], tokens):
+        found |= zip(batch, compute([rows[at] for at in batch]), strict=True)
+    return [found[at] for at in range(len(rows))]
+
+
+def common_start(*rows: Sequence[int]) -> tuple[int, ...]:
+    columns = zip(*rows, strict=False)
+    return tuple(first for first, *_ in takewhile(lambda column: len(set(column)) == 1, columns))
 
 
 def similar_lengths(lengths: Sequence[int], tokens: int = 2048) -> list[list[int]]:

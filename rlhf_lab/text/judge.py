@@ -23,6 +23,7 @@ from rlhf_lab.text import hub
 from rlhf_lab.text.chat import Content, apply_template, as_messages, as_text
 from rlhf_lab.text.classifier import TextClassifier
 from rlhf_lab.text.endpoint import Completion, Endpoint
+from rlhf_lab.text.local import LocalModel
 from rlhf_lab.text.reward_format import RewardFormat
 
 log = logging.getLogger(__name__)
@@ -160,28 +161,20 @@ class _LocalJudge(_LoadedJudge):
     """Scores (prompt, first, second) by how much likelier "B" is than "A" as the next token."""
 
     @cached_property
-    def model(self) -> Any:
-        kind = "AutoModelForSeq2SeqLM" if self.config.is_encoder_decoder else "AutoModelForCausalLM"
-        return hub.load_model(self.name, kind).to(self.device)
+    def model(self) -> LocalModel:
+        return LocalModel(self.name, self.device)
 
     @torch.no_grad()
     def scores(self, items: list[Any]) -> list[float]:
-        rows = [self._fit(texts) for texts in items]
-        found: dict[int, float] = {}
         a, b = ({self._ids(text)[-1] for text in (letter, f" {letter}")} for letter in "AB")
         if a & b:
             raise LabError(f"{self.name} cannot judge: its tokenizer does not tell A from B.")
-        for batch in hub.similar_lengths([len(row) for row in rows]):
-            logits = self._next([rows[at] for at in batch])
-            odds = logits[:, list(b)].logsumexp(1) - logits[:, list(a)].logsumexp(1)
-            found.update(zip(batch, odds.tolist(), strict=True))
-        return [found[at] for at in range(len(rows))]
 
-    def _next(self, rows: list[list[int]]) -> torch.Tensor:
-        if not self.config.is_encoder_decoder:
-            return hub.run_causal(self.model, *hub.pad(rows, self.device, left=True)).logits[:, -1]
-        start, _ = hub.pad([[self.config.decoder_start_token_id]] * len(rows), self.device)
-        return self.model(*hub.pad(rows, self.device), decoder_input_ids=start).logits[:, 0]
+        def log_odds(rows: list[Any]) -> list[float]:
+            logits = self.model.next_logits([*map(tuple, rows)], [()] * len(rows), [0] * len(rows))
+            return (logits[:, list(b)].logsumexp(1) - logits[:, list(a)].logsumexp(1)).tolist()
+
+        return hub.in_batches([self._fit(texts) for texts in items], log_odds)
 
     def _fit(self, texts: list[str]) -> list[int]:
         """The prompt loses its start and the responses their ends, so that the question stays."""

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from itertools import takewhile
 
 import torch
 from torch import Tensor
@@ -32,11 +31,10 @@ class LocalModel:
 
     @torch.no_grad()
     def complete(self, prompts: Sequence[str], max_tokens: int) -> list[str]:
-        rows = self._tokenise(prompts, max_tokens if self.causal else 0)
-        answers: dict[int, str] = {}
         filler = self.tokenizer.pad_token_id or self.tokenizer.eos_token_id or 0
-        for batch in hub.similar_lengths([len(row) for row in rows], tokens=8192):
-            ids, mask = hub.pad([rows[at] for at in batch], self.device, self.causal, filler)
+
+        def write(batch: list[Sequence[int]]) -> list[str]:
+            ids, mask = hub.pad(batch, self.device, self.causal, filler)
             with hub.precision(self.model):
                 written = self.model.generate(
                     ids,
@@ -46,10 +44,9 @@ class LocalModel:
                     pad_token_id=filler,
                 )
             new = written[:, ids.shape[1] :] if self.causal else written
-            answers |= zip(
-                batch, self.tokenizer.batch_decode(new, skip_special_tokens=True), strict=True
-            )
-        return [answers[at] for at in range(len(rows))]
+            return self.tokenizer.batch_decode(new, skip_special_tokens=True)
+
+        return hub.in_batches(self._tokenise(prompts, max_tokens * self.causal), write, 8192)
 
     @torch.no_grad()
     def choose(self, prompts: Sequence[str], options: Sequence[str]) -> list[str]:
@@ -63,14 +60,16 @@ class LocalModel:
             raise LabError(f"{self.name} cannot tell some of the answers apart. Reword them.")
         rows = self._tokenise(prompts, max(map(len, spellings)))
         examples = self._tokenise([text.rpartition("\n\n")[0] for text in prompts], 0)
-        shared = [len(_common_start(a, b[:-1])) for a, b in zip(examples, rows, strict=True)]
+        shared = [len(hub.common_start(a, b[:-1])) for a, b in zip(examples, rows, strict=True)]
         left = [list(spellings) for _ in rows]
         while unsettled := [at for at, own in enumerate(left) if len(own) > 1]:
             for batch in hub.similar_lengths([len(rows[at]) - shared[at] for at in unsettled]):
                 which = [unsettled[at] for at in batch]
-                said = [_common_start(*left[at]) for at in which]
-                logits = self._next([rows[at] for at in which], said, [shared[at] for at in which])
-                for at, done, own in zip(which, said, logits.cpu(), strict=True):
+                answers = [hub.common_start(*left[at]) for at in which]
+                logits = self.next_logits(
+                    [rows[at] for at in which], answers, [shared[at] for at in which]
+                )
+                for at, done, own in zip(which, answers, logits.cpu(), strict=True):
                     nexts = [tokens[len(done)] for tokens in left[at]]
                     best = nexts[int(own[nexts].argmax())]
                     left[at] = [tokens for tokens in left[at] if tokens[len(done)] == best]
@@ -86,17 +85,17 @@ class LocalModel:
             log.warning(f"Some prompts lose their start: {self.name} takes {room} tokens of them.")
         return [tuple(row[-room:]) for row in rows]
 
-    def _next(self, rows: list[Tokens], said: list[Tokens], shared: list[int]) -> Tensor:
-        """Logits of the token after `said`. A row's first `shared` tokens recur in others."""
+    def next_logits(self, rows: list[Tokens], answers: list[Tokens], shared: list[int]) -> Tensor:
+        """Logits of the token after `answers`. A row's first `shared` tokens recur in others."""
         if not self.causal:
             start = self.model.config.decoder_start_token_id
-            spoken, real = hub.pad([(start, *tokens) for tokens in said], self.device)
+            decoded, real = hub.pad([(start, *tokens) for tokens in answers], self.device)
             with hub.precision(self.model):
-                logits = self.model(*hub.pad(rows, self.device), decoder_input_ids=spoken).logits
+                logits = self.model(*hub.pad(rows, self.device), decoder_input_ids=decoded).logits
             return logits[range(len(rows)), real.sum(1) - 1]
         shared = shared if self.reuses else [0] * len(rows)
         prefixes = [row[:count] for row, count in zip(rows, shared, strict=True)]
-        rest = [row[count:] + own for row, count, own in zip(rows, shared, said, strict=True)]
+        rest = [row[count:] + own for row, count, own in zip(rows, shared, answers, strict=True)]
         ids, mask = hub.pad(rest, self.device, left=True)
         past = None
         if any(shared):
@@ -119,8 +118,3 @@ class LocalModel:
                 self.prefixes[new[at]] = own[: len(new[at])].clone()
         padded = pad_sequence([self.prefixes[prefix] for prefix in prefixes], batch_first=True)
         return DynamicCache([tuple(layer) for layer in padded.permute(2, 3, 0, 4, 1, 5)])
-
-
-def _common_start(*rows: Tokens) -> Tokens:
-    columns = zip(*rows, strict=False)
-    return tuple(first for first, *_ in takewhile(lambda column: len(set(column)) == 1, columns))

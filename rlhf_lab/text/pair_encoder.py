@@ -3,7 +3,6 @@
 import copy
 import hashlib
 import json
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,12 +14,8 @@ from torch import Tensor, nn
 from rlhf_lab.text import hub
 from rlhf_lab.text.chat import Content
 from rlhf_lab.text.codec import SEPARATOR
-from rlhf_lab.text.encoder import EncoderChoice, TextEncoder
+from rlhf_lab.text.encoder import PIECE, EncoderChoice, TextEncoder
 from rlhf_lab.text.reward_format import RewardFormat
-
-log = logging.getLogger(__name__)
-
-PIECE = 1024
 
 
 class PairEncoder(TextEncoder):
@@ -80,9 +75,7 @@ class PairEncoder(TextEncoder):
     def _encode(self, texts: list[str]) -> list[Tensor]:
         pairs = (t.split(SEPARATOR, 1) if SEPARATOR in t else json.loads(t) for t in texts)
         encoded, cut = self.format.tokenise(*zip(*pairs, strict=True))
-        if any(cut) and not self.warned:
-            self.warned = True
-            log.warning(f"Some texts are cut to {self.max_tokens} tokens, the max_tokens setting.")
+        self._mention_cuts(any(cut))
         return list(hub.run_classifier(self.model, encoded).split(1))
 
 
