@@ -8,8 +8,7 @@ from itertools import product
 import pytest
 
 import rlhf_lab
-from rlhf_lab.config.compose import compose_request
-from rlhf_lab.config.keys import GROUPS
+from rlhf_lab.config.compose import CHOICES, compose_request
 from rlhf_lab.engine.folder import Result, RunFolder
 from tests.helpers import command, read_csv
 from tests.offline_wandb import OfflineRun
@@ -22,8 +21,8 @@ def write_sweep(folder, grid, score=lambda job: job["seed"], success=lambda job:
     """Folders as a sweep would leave them, with made-up scores."""
     for number, values in enumerate(product(*grid.values())):
         job = dict(zip(grid, values, strict=True))
-        config = copy.deepcopy(composed(tuple(f"{k}={job[k]}" for k in job if k in GROUPS)))
-        for key in job.keys() - {*GROUPS}:
+        config = copy.deepcopy(composed(tuple(f"{k}={job[k]}" for k in job if k in CHOICES)))
+        for key in job.keys() - {*CHOICES}:
             group, _, name = key.rpartition(".")
             (config[group] if group else config)[name] = job[key]
         run = RunFolder(folder / str(number))
