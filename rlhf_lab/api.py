@@ -21,7 +21,7 @@ from rlhf_lab.core.records import Labels
 from rlhf_lab.core.spec import Spec
 from rlhf_lab.data.control.spaces import Codec
 from rlhf_lab.data.preferences.base import Preferences
-from rlhf_lab.denoisers.base import Denoiser, noise_rate
+from rlhf_lab.denoisers.base import Denoiser
 from rlhf_lab.engine.chat.saved import TunedReward
 from rlhf_lab.engine.hardware import pick_device, threads
 from rlhf_lab.engine.saved import RunPath, SavedReward, SavedRun, saved_reward
@@ -140,7 +140,9 @@ class FittedReward:
     Attributes:
         noise_rate: The estimated share of wrong labels. A method with no estimate of its own gives
             the share that its model disagrees with, which is too low if it has memorised them.
-            It is NaN if every label is a tie or checked.
+            It is NaN if every label is a tie or checked, or `adaptive` has learned too little.
+        noise_rate_interval: Its range, as the audit gives it; None for a method with no estimate.
+        noise_summary: The same in words.
         p_wrong: For each row fitted so far, the chance that its label is wrong. A row with several
             votes has their mean. It is NaN for a tie or no answer, and 0 for a checked label.
     """
@@ -247,15 +249,16 @@ class FittedReward:
         return self.net.score_texts(obs, texts).cpu().numpy()
 
     def _judge(self, labels: Labels, data: Preferences) -> None:
-        denoiser, logp = self.trainer.denoiser, self.trainer.predict(labels)
-        sided, vetted = labels.mask & ~labels.tied, labels.vetted[:, None]
-        chance = denoiser.p_wrong(logp, labels).masked_fill(vetted, 0).masked_fill(~sided, 0)
+        found = self.trainer.assess(labels)
+        chance = found.p_wrong[:, 0].double().cpu().numpy()
         votes, total = (
-            np.bincount(data.votes.row, values[:, 0].double().cpu().numpy(), len(data))
-            for values in (sided, chance)
+            np.bincount(data.votes.row, values, len(data))
+            for values in (~np.isnan(chance), np.nan_to_num(chance))
         )
         self.p_wrong = np.divide(total, votes, out=np.full(len(data), np.nan), where=votes > 0)
-        self.noise_rate = float(noise_rate(denoiser.noise_rate, logp, labels, sided & ~vetted))
+        self.noise_rate = math.nan if found.rate is None else found.rate
+        self.noise_rate_interval = found.estimate and found.estimate.interval
+        self.noise_summary = str(found)
 
 
 def _check(data: Any, rounds: Any) -> None:

@@ -112,7 +112,7 @@ def test_a_seed_decides_the_fit_and_leaves_the_callers_randomness_alone():
 
 def test_a_denoiser_object_gets_the_settings_of_its_kind():
     named, built = (fit_reward(FEW, method, rounds=1) for method in ("adaptive", Adaptive()))
-    assert np.array_equal(named.p_wrong, built.p_wrong)
+    assert all(map(torch.equal, named.net.parameters(), built.net.parameters()))
 
 
 def test_fitting_further_keeps_the_old_labels_and_reaches_a_wrapped_environment(tmp_path):

@@ -4,19 +4,19 @@ import logging
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlhf_lab.auditing.poll import NO_SIDE, Grouped
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.data.checks import UNANSWERED, check_rows, row_number
+from rlhf_lab.data.file_votes import FileVotes
 from rlhf_lab.data.files.tables import Row
+from rlhf_lab.votes.checks import PICKED, Checks
+from rlhf_lab.votes.table import NO_SIDE
 
 log = logging.getLogger(__name__)
 
-PICKED = 0  # the round of a check that the user picked
 Entry = dict[str, Any]
 
 
@@ -25,36 +25,18 @@ class _Pick(NamedTuple):
     chance: float = math.nan
 
 
-@dataclass(frozen=True)
-class Checks:
-    """Each array has an entry for each checked item."""
-
-    item: np.ndarray
-    choice: np.ndarray  # NO_SIDE for a tie
-    round: np.ndarray  # of proposals, from 1; or PICKED
-    chance: np.ndarray  # of the item being any one pick of its round
-
-    @classmethod
-    def none(cls) -> Self:
-        return cls(*np.zeros((3, 0), int), np.zeros(0))  # type: ignore[call-arg]
-
-    def __len__(self) -> int:
-        return len(self.item)
-
-    def entries(self, grouped: Grouped) -> list[Entry]:
-        """As a table that `read_checks` takes."""
-        columns = (
-            x.tolist() for x in (grouped.rows[self.item], self.choice, self.round, self.chance)
-        )
-        return [
-            entry(row, grouped.answer(row, choice), round, chance, grouped)
-            for row, choice, round, chance in zip(*columns, strict=True)
-        ]
+def entries(checks: Checks, votes: FileVotes) -> list[Entry]:
+    """As a table that `read_checks` takes."""
+    columns = votes.rows[checks.item], checks.choice, checks.round, checks.chance
+    return [
+        entry(row, votes.answer(row, choice), round, chance, votes)
+        for row, choice, round, chance in zip(*(x.tolist() for x in columns), strict=True)
+    ]
 
 
-def entry(row: int, answer: str, round: int, chance: float, grouped: Grouped) -> Entry:
+def entry(row: int, answer: str, round: int, chance: float, votes: FileVotes) -> Entry:
     picked = {"round": round or None, "pick_chance": float(f"{chance:.6g}") if round else None}
-    return {"row": row, grouped.answer_column: answer, **picked}
+    return {"row": row, votes.answer_column: answer, **picked}
 
 
 def tables_in(checked: Any) -> list[Any]:
@@ -68,14 +50,14 @@ def tables_in(checked: Any) -> list[Any]:
     return [checked]
 
 
-def read_checks(tables: Iterable[Any], grouped: Grouped) -> Checks:
+def read_checks(tables: Iterable[Any], votes: FileVotes) -> Checks:
     """With the rows that the data itself marks as checked. A later table corrects an earlier."""
-    marked = grouped.checked & grouped.decided
-    answers = _agreed(zip(grouped.item[marked].tolist(), grouped.choice[marked], strict=True))
+    marked = Checks.among(votes.table)
+    answers = dict(zip(marked.item.tolist(), marked.choice.tolist(), strict=True))
     proposed: dict[int, _Pick] = {}
     picks: dict[int, _Pick] = {}
     for table in tables:
-        lines = list(_lines(table, grouped))
+        lines = list(_lines(table, votes))
         proposed |= {item: pick for item, _, pick in lines if pick.round}
         given = _agreed((item, choice) for item, choice, _ in lines if choice is not None)
         picks |= {item: pick for item, choice, pick in lines if pick.round and choice is not None}
@@ -99,24 +81,24 @@ def has_answers(table: Any) -> bool:
     return any(row.text(1) for row in check_rows(table, "winner"))
 
 
-def listed_rows(table: Any, grouped: Grouped) -> list[int]:
+def listed_rows(table: Any, votes: FileVotes) -> list[int]:
     """The rows that a table names, answered or not; of each item, its first."""
-    return sorted({int(grouped.rows[item]) for item, _, _ in _lines(table, grouped)})
+    return sorted({int(votes.rows[item]) for item, _, _ in _lines(table, votes)})
 
 
-def _lines(source: Any, grouped: Grouped) -> Iterator[tuple[int, int | None, _Pick]]:
-    count = len(grouped.first_vote)
-    for line in check_rows(source, grouped.answer_column):
+def _lines(source: Any, votes: FileVotes) -> Iterator[tuple[int, int | None, _Pick]]:
+    count = len(votes.first_vote)
+    for line in check_rows(source, votes.answer_column):
         row, answer = row_number(line, count), line.text(1)
-        choice = grouped.choice_in(row, answer)
+        choice = votes.choice_in(row, answer)
         if choice is None:  # a spreadsheet's guard against formulas may be in the way
-            choice = grouped.choice_in(row, answer.removeprefix("'"))
+            choice = votes.choice_in(row, answer.removeprefix("'"))
         if choice is None and answer.casefold() not in UNANSWERED:
             raise LabError(
-                f"{line.where}: {grouped.answer_column} is {answer[:40]!r}. It must be "
-                f"{grouped.answers()}, or else empty."
+                f"{line.where}: {votes.answer_column} is {answer[:40]!r}. It must be "
+                f"{votes.answers()}, or else empty."
             )
-        yield int(grouped.item[grouped.first_vote[row]]), choice, _pick(line)
+        yield int(votes.item[row]), choice, _pick(line)
 
 
 def _pick(line: Row) -> _Pick:

@@ -12,18 +12,16 @@ from typing import Any
 import numpy as np
 
 from rlhf_lab.auditing import folder as folders
-from rlhf_lab.auditing import inference, opinions
-from rlhf_lab.auditing.checks import Checks, Entry, entry, read_checks, tables_in
-from rlhf_lab.auditing.classes import ClassVotes
-from rlhf_lab.auditing.comparisons import Comparisons
+from rlhf_lab.auditing import opinions
+from rlhf_lab.auditing.checks import Entry, entries, entry, read_checks, tables_in
+from rlhf_lab.auditing.cleaning import wrong_votes
 from rlhf_lab.auditing.findings import Findings
-from rlhf_lab.auditing.judgement import assess, checked_model, fitted
-from rlhf_lab.auditing.poll import Grouped
-from rlhf_lab.auditing.predictions import File, Predictions, fingerprint, predict
+from rlhf_lab.auditing.predictions import fingerprint, predict
 from rlhf_lab.auditing.report import audit_page
-from rlhf_lab.auditing.summary import basis, details, headline, next_step
+from rlhf_lab.auditing.summary import details, next_step
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.rng import Stream
+from rlhf_lab.data.file_votes import File, FileVotes
 from rlhf_lab.data.language.classes import Classes, looks_like_classes, read_classes
 from rlhf_lab.data.mapping import HELP, Arguments, Flags, Mapping, Names
 from rlhf_lab.data.preferences.base import (
@@ -34,6 +32,9 @@ from rlhf_lab.data.preferences.base import (
 )
 from rlhf_lab.engine.hardware import pick_device
 from rlhf_lab.text.encoder import EncoderChoice
+from rlhf_lab.votes.checks import Checks, propose
+from rlhf_lab.votes.estimate import Estimator
+from rlhf_lab.votes.words import grounds, headline
 
 log = logging.getLogger(__name__)
 
@@ -142,46 +143,49 @@ def run(
     if folder is not None:
         folders.check_folder(folder, source, mapping)
     file = read_source(source, mapping, options.text, options.label)
-    grouped = ClassVotes(file) if isinstance(file, Classes) else Comparisons(file)
-    if not grouped.counted.any():
+    votes = FileVotes(file)
+    if not votes.table.counts.any():
         raise LabError(
             f"{file.reading.source} has nothing to judge: no unchecked row takes a side between "
             "two different things."
         )
     data, tables = fingerprint(file), tables_in(checked)
-    checks = read_checks([*folders.earlier_checks(folder, tables, data), *tables], grouped)
+    checks = read_checks([*folders.earlier_checks(folder, tables, data), *tables], votes)
     if tables and not len(checks):
-        log.warning(f"The checks hold no answer yet: fill in their {grouped.answer_column} column.")
+        log.warning(f"The checks hold no answer yet: fill in their {votes.answer_column} column.")
 
-    outside = _opinions(source, file, grouped, options, mapping, rng)
+    outside = _opinions(source, votes, options, mapping, rng)
     encoder = EncoderChoice(options.encoder, max_tokens=options.max_tokens)
     keep = folder is not None or not isinstance(file, TrajectoryPreferences)
-    predicted = predict(file, grouped, encoder, options.seed, rng, keep)
-    if outside:
-        predicted = predicted.with_opinions(outside, grouped.ballots)
-    judged = assess(grouped.ballots, predicted, checks)
-    found = Findings(file, grouped, predicted, judged)
-    found.to_check = _to_check(propose, file, grouped, predicted, checks, options.seed)
+    predicted = predict(votes, encoder, outside, options.seed, rng, keep)
+    estimator = Estimator(votes.table, predicted)
+    judged = estimator.given(checks)
+    wrong = wrong_votes(estimator, judged)
+    found = Findings(votes, predicted, judged, wrong)
+    found.to_check = _to_check(propose, votes, estimator, checks, options.seed)
     found.update(_provenance(source, folder, options, mapping), fingerprint=data)
     found["proposed"] = len(found.to_check)
     if folder is not None:
-        made = folders.exports(file, grouped, judged, found)
+        made = folders.exports(votes, found, wrong)
         found["files"] = [
             *(name for name in folders.OUTPUTS if found.annotators or name != "annotators.csv"),
             *made,
             *[folders.ALL_CHECKS] * bool(len(checks)),
             *[folders.TO_CHECK] * bool(found.to_check),
         ]
-        page = audit_page(Path(file.reading.source), file, grouped, judged, found)
+        page = audit_page(votes, found)
         files = {name: export.content for name, export in made.items()}
         files["report.html"] = page.encode(errors="replace")
-        folders.write(folder, found, checks.entries(grouped), files)
+        folders.write(folder, found, entries(checks, votes), files)
     return found
 
 
 def summary(found: Findings, out: Path) -> str:
     advice, command = next_step(found)
-    lines = [textwrap.fill(text, 100) for text in (headline(found), basis(found), advice)]
+    lines = [
+        textwrap.fill(text, 100)
+        for text in (headline(found.estimate), grounds(found.estimate), advice)
+    ]
     lines += [f"\n  {command}\n" if command else ""]
     for name, text in details(found).items():
         lines.append(
@@ -218,41 +222,42 @@ def read_source(
 
 
 def _opinions(
-    source: Any, file: File, grouped: Grouped, options: Options, mapping: Mapping, rng: Stream
+    source: Any, votes: FileVotes, options: Options, mapping: Mapping, rng: Stream
 ) -> dict[str, np.ndarray]:
     found: dict[str, np.ndarray] = {}
+    file = votes.file
     if options.scores is None and not options.judge:
         return found
-    if not (isinstance(file, Preferences) and isinstance(grouped, Comparisons)):
+    if not isinstance(file, Preferences):
         raise LabError("Scores and judges are for pairs, and this data holds classes.")
     if options.scores is not None:
-        found["scores"] = opinions.score_margins(options.scores, source, file, grouped, mapping)
+        found["scores"] = opinions.score_margins(options.scores, source, file, votes, mapping)
     if options.judge:
         if not isinstance(file, TextPreferences):
             raise LabError("A judge reads text, and this data holds trajectories.")
         model, url = options.judge, options.judge_url
-        found["judge"] = opinions.judge_margins(model, url, file, grouped, rng.device)
+        found["judge"] = opinions.judge_margins(model, url, file, votes, rng.device)
     return found
 
 
 def _to_check(
-    count: int, file: File, grouped: Grouped, predicted: Predictions, checks: Checks, seed: int
+    count: int, votes: FileVotes, estimator: Estimator, checks: Checks, seed: int
 ) -> list[Entry]:
     """They show what is to be judged, and no vote."""
     if not count:
         return []
     round = int(checks.round.max(initial=0)) + 1
-    chances = fitted(checked_model(grouped.ballots, predicted), checks).posterior().double().numpy()
+    file, chances = votes.file, estimator.predictions(checks)
     rng = Stream(seed, f"audit.round{round}")
-    items, picks = inference.propose(count, grouped.ballots, chances, checks, rng)
+    items, picks = propose(count, votes.table.counted, chances, checks, rng)
     if len(items) < count:
-        log.warning(f"Only {len(items):,} {grouped.noun}s are left to check.")
+        log.warning(f"Only {len(items):,} {votes.noun}s are left to check.")
     lines = []
-    for row, chance in zip(grouped.rows[items].tolist(), picks.tolist(), strict=True):
+    for row, chance in zip(votes.rows[items].tolist(), picks.tolist(), strict=True):
         shown = {"text": file.texts[file.text[row]]} if isinstance(file, Classes) else {}
         if isinstance(file, TextPreferences):
             shown = dict(zip(["prompt", "response_a", "response_b"], file.row(row), strict=True))
-        line = entry(row, "", round, chance, grouped)
+        line = entry(row, "", round, chance, votes)
         lines.append(line | {name: text[:CELL] for name, text in shown.items()})
     return lines
 

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rlhf_lab.auditing.comparisons import Comparisons
 from rlhf_lab.core.action_space import ActionSpace
 from rlhf_lab.core.records import Segments
 from rlhf_lab.core.spec import Spec
@@ -31,26 +30,19 @@ class Features:
     sides: Segments  # each distinct side, once
     index: np.ndarray  # [pairs, 2], into those
     spec: Spec
-    lengths: np.ndarray  # [pairs, 2]: in characters or steps
+    totals: np.ndarray | None  # [sides, features], for a linear model. Pictures have none
+    traits: dict[str, np.ndarray]  # [sides, ...] each: what annotators may misjudge
     alike: np.ndarray  # [pairs]: the sides differ, but not in anything that the encoder reads
-    traits: dict[str, np.ndarray]  # [sides, features] each: what annotators may misjudge
-    raw: bool = False  # pictures are left as they are; all else is standardised
-
-    @property
-    def pairs(self) -> Segments:
-        """All at once, which for a large file takes much memory."""
-        return self.take(slice(None))
 
     def take(self, pairs: np.ndarray | slice) -> Segments:
         """[pairs, 2, step, ...]. A side's id is its number."""
         return self.sides[torch.from_numpy(self.index[pairs])]
 
 
-def trajectory_features(file: TrajectoryPreferences, compared: Comparisons) -> Features:
+def trajectory_features(file: TrajectoryPreferences, index: np.ndarray) -> Features:
     first = torch.from_numpy(np.unique(file.sides, return_index=True)[1])
     sides, spec = replace(file.pairs[first // 2, first % 2], id=torch.arange(len(first))), file.spec
-    lengths = sides.mask.sum(-1).numpy()
-    traits = {"length": np.log1p(lengths)[:, None]}
+    traits, totals = {"length": sides.lengths().numpy()}, None
     if not spec.pixels:
         action = ActionSpace(spec).features(sides.action) if spec.choices else sides.action
         inputs = torch.cat([sides.obs, action], -1)
@@ -59,17 +51,14 @@ def trajectory_features(file: TrajectoryPreferences, compared: Comparisons) -> F
         unbounded = [np.inf] * action.shape[-1]
         sides = replace(sides, obs=obs, action=action)
         spec = Spec(obs.shape[2:], low=tuple(-x for x in unbounded), high=tuple(unbounded))
-        totals = (inputs * sides.mask[..., None]).sum(1)
-        traits["content"] = _main_directions(_standardised(totals), compared.sides)
-    alike = np.zeros(len(compared.sides), bool)
-    return Features(
-        sides, compared.sides, spec, lengths[compared.sides], alike, traits, spec.pixels
-    )
+        summed = _standardised((inputs * sides.mask[..., None]).sum(1))
+        traits["content"], totals = _main_directions(summed, index), summed.numpy()
+    return Features(sides, index, spec, totals, traits, np.zeros(len(index), bool))
 
 
 def text_features(
     file: TextPreferences,
-    compared: Comparisons,
+    index: np.ndarray,
     encoder: TextEncoder,
     advance: Callable[[int], None],
 ) -> Features:
@@ -81,18 +70,19 @@ def text_features(
     lengths, markup = torch.tensor(counts)[responses].split([1, len(MARKUP)], 1)
     pieces = zip(prompts.split(PIECE), responses.split(PIECE), strict=True)
     likeness = torch.cat([(vectors[p] * vectors[r]).sum(1, keepdim=True) for p, r in pieces])
-    alike = np.equal(*encoder.digests(texts)[file.parts[compared.sides, 1]].T)
+    alike = np.equal(*encoder.digests(texts)[file.parts[index, 1]].T)
     vectors = _half_whitened(vectors[responses])
     traits = {
-        "length": lengths.log1p().numpy(),
+        "length": lengths[:, 0].numpy(),
+        "markup": markup.sum(1).numpy(),
         "formatting": _standardised(markup.log1p()).numpy(),
         "likeness": likeness.numpy(),
-        "content": _main_directions(vectors, compared.sides),
+        "content": _main_directions(vectors, index),
     }
     obs = torch.cat([vectors, _standardised(lengths.log1p()), _standardised(likeness)], 1)[:, None]
     mask = torch.ones(len(obs), 1, dtype=torch.bool)
     sides, spec = Segments(obs, obs[..., :0], mask, torch.arange(len(obs))), Spec(obs.shape[2:])
-    return Features(sides, compared.sides, spec, lengths.numpy()[compared.sides, 0], alike, traits)
+    return Features(sides, index, spec, obs[:, 0].numpy(), traits, alike)
 
 
 def embed(texts: Sequence[str], encoder: TextEncoder, advance: Callable[[int], None]) -> Tensor:

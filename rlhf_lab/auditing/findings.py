@@ -2,18 +2,18 @@
 
 from collections import Counter
 from dataclasses import asdict
-from typing import Any
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
-from rlhf_lab.auditing.biases import Lean
 from rlhf_lab.auditing.checks import Entry
-from rlhf_lab.auditing.comparisons import Comparisons
-from rlhf_lab.auditing.judgement import Assessment
-from rlhf_lab.auditing.poll import NO_SIDE, Grouped, tally
-from rlhf_lab.auditing.predictions import File, Predictions
+from rlhf_lab.auditing.predictions import AuditPredictions
 from rlhf_lab.core.attributes import Attributes
-from rlhf_lab.denoisers.label_model import FEW_LABELS, rate_columns
+from rlhf_lab.data.file_votes import File, FileVotes
+from rlhf_lab.votes.estimate import NoiseEstimate
+from rlhf_lab.votes.table import NO_SIDE, VoteTable, tally
+from rlhf_lab.votes.words import annotator_table
 
 FORMAT = 2
 UNUSED = IDENTICAL, NO_ANSWER, TIE, SPLIT = "identical sides", "no answer", "tie", "split row"
@@ -31,31 +31,38 @@ class Findings(Attributes):
         p_wrong: For each row, the chance that its label is wrong; NaN if it was not judged.
         rows: The lines of `labels.csv`.
         annotators: The lines of `annotators.csv`.
+        estimate: The `NoiseEstimate` behind them.
         to_check: The lines of `to_check.csv`. Fill them in, and pass them as `checked`.
     """
 
     def __init__(
-        self, file: File, compared: Grouped, features: Predictions, judged: Assessment
+        self,
+        votes: FileVotes,
+        predicted: AuditPredictions,
+        judged: NoiseEstimate,
+        wrong: np.ndarray,
     ) -> None:
-        pair_counts, pair_notes = _about_pairs(compared, features, judged)
-        self.rows = _rows(file, compared, judged, pair_notes)
+        file, table, self.estimate = votes.file, votes.table, judged
+        pair_counts, pair_notes = _about_pairs(table, predicted.alike)
+        self.rows = _rows(votes, judged, wrong, pair_notes)
         self.p_wrong = np.array([row["p_wrong"] for row in self.rows], float)
-        self.annotators = _annotators(file, compared, judged)
+        self.annotators = annotator_table(judged, file.votes.names)
         self.to_check: list[Entry] = []
+        leanings = {name: asdict(lean) for name, lean in judged.leanings.items()}
         reasons, checks = Counter(row["reason"] for row in self.rows), judged.checks
         unused = {reason: reasons[reason] for reason in UNUSED if reasons[reason]}
         rate, interval = judged.if_random or (None, ())
         super().__init__(
             format=FORMAT,
-            item=compared.noun,
+            item=votes.noun,
             reading=str(file.reading),
             rows_read=len(self.rows),
             rows_used=len(self.rows) - sum(unused.values()),
             rows_unused=unused,
             rows_removed=sum(row["removed"] for row in self.rows),
-            votes=len(compared.ballots.item),
+            votes=len(table.counted),
             ties=int((file.votes.label == 0.5).sum()),
-            pairs=int(compared.tally.any(0).sum()),
+            pairs=int(table.tally.any(1).sum()),
             noise_rate=judged.rate,
             noise_rate_interval=list(judged.interval),
             basis=judged.basis,
@@ -64,11 +71,11 @@ class Findings(Attributes):
             checks_tied=int((checks.choice == NO_SIDE).sum()),
             if_picked_at_random=judged.if_random and {"rate": rate, "interval": list(interval)},
             model_disagreement=judged.disagreement,
-            opinions=judged.opinions,
-            position_bias=judged.position and asdict(judged.position),
+            opinions={name: _agreement(x, judged) for name, x in predicted.opinions.items()},
+            **{f"{name}_bias": leanings.get(name) for name in ("position", "length", "formatting")},
             progress_share=None,
-            duplicates=int(compared.duplicate.sum()),
-            contradictions=int(compared.contradicted.sum()),
+            duplicates=int(table.repeated.sum()),
+            contradictions=int(((table.tally > 0).sum(1) > 1).sum()),
             **pair_counts,
             **{
                 key: [one["annotator"] for one in self.annotators if one["verdict"] == verdict]
@@ -79,80 +86,79 @@ class Findings(Attributes):
         self.update(source=None, options={}, command=None, out=None, proposed=0, files=[])
 
 
-def _about_pairs(
-    compared: Grouped, predicted: Predictions, judged: Assessment
-) -> tuple[Entry, dict[str, np.ndarray]]:
+def _about_pairs(table: VoteTable, alike: np.ndarray | None) -> tuple[Entry, dict[str, np.ndarray]]:
     """Keys for `audit.json`, and notes on each pair. Classes have neither."""
-    keys = "length_bias", "formatting_bias", "cycles", "pairs_in_cycles", "pairs_alike"
-    alike, lengths = predicted.alike, predicted.lengths
-    if not isinstance(compared, Comparisons) or alike is None or lengths is None:
+    keys = "cycles", "pairs_in_cycles", "pairs_alike"
+    if alike is None:
         return dict.fromkeys(keys), {}
-    triples, on_cycle = compared.cycles()
-    markup = predicted.traits.get("formatting")
-    values = (
-        _lean(lengths, compared, judged),
-        None if markup is None else _lean(markup.sum(1)[compared.sides], compared, judged),
-        triples,
-        int(on_cycle.sum()),
-        int((alike & compared.tally.any(0)).sum()),
-    )
+    triples, on_cycle = _cycles(table)
+    values = triples, int(on_cycle.sum()), int((alike & table.tally.any(1)).sum())
     notes = {"in a cycle": on_cycle, "the encoder cannot tell the sides apart": alike}
     return dict(zip(keys, values, strict=True)), notes
 
 
-def _lean(amounts: np.ndarray, compared: Grouped, judged: Assessment) -> Entry | None:
-    """Towards the side that has more. Only checks can say how often that one should win."""
-    ballots, gap = compared.ballots, np.diff(amounts)[compared.ballots.item, 0]
-    more, expected, doubt = (gap > 0).astype(int), 0.5, 0.0
-    if judged.anchored and gap.any():
-        better = judged.posterior[ballots.item, more]
-        flipped = better + (1 - 2 * better) * judged.annotators[ballots.annotator, 0]
-        expected, doubt = float(flipped[gap != 0].mean()), len(judged.checks) ** -0.5 / 2
-    lean = Lean.of((ballots.choice == more)[gap != 0], expected, doubt)
-    return None if lean is None else asdict(lean)
+def _cycles(table: VoteTable) -> tuple[int, np.ndarray]:
+    """How many triples go round by majority, and which pairs lie on a cycle of any length."""
+    lead, sides = np.diff(table.tally)[:, 0], np.unique(table.ids, return_inverse=True)[1]
+    (winner, loser), size = np.where(lead > 0, sides.T[::-1], sides.T), sides.max() + 1
+
+    def graph(edges: np.ndarray) -> sparse.csr_array:
+        ones = np.ones(edges.sum(), np.int64)
+        return sparse.csr_array((ones, (winner[edges], loser[edges])), (size, size))
+
+    _, group = connected_components(graph(lead != 0), connection="strong")
+    on_cycle = (lead != 0) & (group[winner] == group[loser])
+    beats, piece = graph(on_cycle), 1024  # in pieces, since the whole product can be dense
+    closed = (
+        (beats[at : at + piece] @ beats).multiply(beats[:, at : at + piece].T).sum()
+        for at in range(0, size, piece)
+    )
+    return int(sum(closed)) // 3, on_cycle
 
 
-def speakers(compared: Grouped) -> tuple[np.ndarray, np.ndarray]:
+def _agreement(margin: np.ndarray, judged: NoiseEstimate) -> dict[str, float | None]:
+    """How often an outside opinion sides with the votes, and with the checks."""
+    shares = {}
+    for name, answers in ("votes", judged.votes.counted), ("checks", judged.checks):
+        both = (answers.choice != NO_SIDE) & (margin[answers.item] != 0)
+        agrees = ((margin[answers.item] > 0) == answers.choice)[both]
+        shares[name] = float(agrees.mean()) if len(agrees) else None
+    return shares
+
+
+def majority_votes(votes: FileVotes) -> tuple[np.ndarray, np.ndarray]:
     """For each row, a vote that stands for the majority of its own; and whether it has one."""
-    count = tally(compared.row, compared.choice, len(compared.first_vote), len(compared.tally))
-    second, first = np.sort(count, 0)[-2:]
-    speaker = compared.first_vote.copy()
-    leading = np.flatnonzero(compared.choice == count.argmax(0)[compared.row])[::-1]
-    speaker[compared.row[leading]] = leading
-    return speaker, first > second
-
-
-def editor_lines(file: File) -> list[int] | None:
-    """Where each row starts, if the source has lines."""
-    lines = getattr(file, "lines", None)
-    return None if lines is None or not lines[0] else lines.tolist()
+    row, choice, chosen = votes.file.votes.row, votes.table.choice, votes.first_vote.copy()
+    count = tally(row, choice, len(chosen), votes.table.choices)
+    second, first = np.sort(count, 1)[:, -2:].T
+    leading = np.flatnonzero(choice == count.argmax(1)[row])[::-1]
+    chosen[row[leading]] = leading
+    return chosen, first > second
 
 
 def _rows(
-    file: File, compared: Grouped, judged: Assessment, pair_notes: dict[str, np.ndarray]
+    votes: FileVotes, judged: NoiseEstimate, wrong: np.ndarray, pair_notes: dict[str, np.ndarray]
 ) -> list[Entry]:
     """A row of several votes stands for their majority, and each vote gets a column too."""
-    speaker, used = speakers(compared)
-    p_wrong = np.where(compared.checked & compared.decided, 0, compared.spread(judged.p_wrong))
-    removed = used & (compared.spread(judged.wrong) == 1)[speaker]
-    item, choice, names = compared.item[speaker], compared.choice[speaker], file.votes.names
-    tallies = compared.ballots.tally[:, item]
-    own, most = tallies[choice, np.arange(len(item))], tallies.max(0)
-    even = (own == most) & (most > 0) & ((tallies == most).sum(0) > 1)
+    file, table, (vote, used) = votes.file, votes.table, majority_votes(votes)
+    p_wrong, removed = judged.p_wrong, used & wrong[vote]
+    item, choice, names = table.item[vote], table.choice[vote], file.votes.names
+    own, most = table.counted.tally[item, choice], table.counted.tally.max(1)[item]
+    even, contradicted = table.evenly_split[vote], (table.tally > 0).sum(1) > 1
     checked = np.isin(item, judged.checks.item)
-    unreliable = judged.annotators[:, 1] > UNRELIABLE * (1 - 1 / len(tallies))
+    unreliable = judged.annotators[:, 1] > UNRELIABLE * (1 - 1 / table.choices)
     notes = {
-        "checked: wrong": checked & (p_wrong[speaker] > 0.5),
-        "checked: right": checked & (p_wrong[speaker] < 0.5),
-        "checked: a tie": checked & np.isnan(p_wrong[speaker]),
-        "the model disagrees": judged.model[item, choice] < judged.model[item].max(1),
+        "checked: wrong": checked & (p_wrong[vote] > 0.5),
+        "checked: right": checked & (p_wrong[vote] < 0.5),
+        "checked: a tie": checked & np.isnan(p_wrong[vote]),
+        "the model disagrees": judged.predicted[item, choice] < judged.predicted[item].max(1),
         "outvoted": own < most,
         "evenly split": even,
-        "contradicted": compared.contradicted[item] & (own == most) & ~even,
-        "unreliable annotator": unreliable[file.votes.annotator[speaker]] & (len(names) > 1),
-        "duplicate": compared.duplicate[speaker],
+        "contradicted": contradicted[item] & (own == most) & ~even,
+        "unreliable annotator": unreliable[file.votes.annotator[vote]] & (len(names) > 1),
+        "duplicate": table.repeated[vote],
         **{note: where[item] for note, where in pair_notes.items()},
-        "too little to judge by": np.isnan(p_wrong[speaker]) & ~checked,
+        "too little to judge by": np.isnan(p_wrong[vote]) & ~checked,
     }
     code = sum(where.astype(int) << bit for bit, where in enumerate(notes.values()))
     reasons = {
@@ -160,21 +166,20 @@ def _rows(
         for one in np.unique(code).tolist()
     }
     decided, answered = (
-        np.bincount(compared.row, x) > 0 for x in (compared.decided, ~np.isnan(file.votes.label))
+        np.bincount(file.votes.row, x) > 0 for x in (table.decided, ~np.isnan(file.votes.label))
     )
-    identical = compared.identical[speaker] if isinstance(compared, Comparisons) else 0 * used > 0
+    identical = np.equal(*votes.ids[:, [0, -1]].T) & table.pairs
     why_not = np.select([identical, decided, answered], [IDENTICAL, SPLIT, TIE], NO_ANSWER).tolist()
-    doubted = "unlike the checked answers" if judged.anchored else "its annotator is often wrong"
+    doubted = "unlike the checked answers" if judged.uses_checks else "its annotator is often wrong"
     rows: list[Entry] = []
-    for row, (chance, one) in enumerate(
-        zip(p_wrong[speaker], np.asarray(code).tolist(), strict=True)
-    ):
+    for row, (chance, one) in enumerate(zip(p_wrong[vote], np.asarray(code).tolist(), strict=True)):
         unopposed = doubted if chance > 0.5 else "nothing against it"
         reason = (reasons[one] or unopposed) if used[row] else why_not[row]
         shown = _chance(chance) if used[row] else None
         rows.append({"row": row, "p_wrong": shown, "reason": reason, "removed": bool(removed[row])})
-    for entry, line in zip(rows, editor_lines(file) or (), strict=False):
-        entry["line"] = line
+    lines = getattr(file, "lines", [0])  # 0 where the source has none
+    for entry, line in zip(rows, lines if lines[0] else (), strict=False):
+        entry["line"] = int(line)
     _add_each_vote(rows, file, p_wrong)
     return rows
 
@@ -189,25 +194,6 @@ def _add_each_vote(rows: list[Entry], file: File, p_wrong: np.ndarray) -> None:
     ):
         for row, who, chance in zip(votes.row, votes.annotator, p_wrong, strict=True):
             rows[row][f"p_wrong_{votes.names[who]}"] = _chance(chance)
-
-
-def _annotators(file: File, compared: Grouped, judged: Assessment) -> list[Entry]:
-    votes, known = file.votes, judged.basis != "nothing"
-    labels = np.bincount(votes.annotator, ~np.isnan(votes.label))
-    decided = np.bincount(compared.ballots.annotator, minlength=len(labels)) * known
-    guessing, entries = 1 - 1 / compared.ballots.choices, []
-    for name, count, counted, (rate, low, high) in zip(
-        votes.names, labels, decided, judged.annotators, strict=True
-    ):
-        if counted < FEW_LABELS:
-            verdict = "too few votes" if known else "too little to judge by"
-        elif low > 1.1 * guessing:
-            verdict = "adversary"
-        else:
-            verdict = "spammer" if low > 0.66 * guessing and high > 0.96 * guessing else ""
-        cells: dict[str, Any] = rate_columns(counted, rate, low, high)
-        entries.append({"annotator": name, "labels": int(count), **cells, "verdict": verdict})
-    return [entry for entry in entries if entry["annotator"]]
 
 
 def _chance(value: float) -> float | None:

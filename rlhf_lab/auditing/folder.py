@@ -10,18 +10,17 @@ from typing import Any
 import numpy as np
 
 from rlhf_lab.auditing.checks import Entry, has_answers
-from rlhf_lab.auditing.classes import Classes
 from rlhf_lab.auditing.findings import FORMAT, Findings
-from rlhf_lab.auditing.judgement import Assessment
-from rlhf_lab.auditing.poll import Grouped
-from rlhf_lab.auditing.predictions import File
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.files import write_bytes, write_csv, write_text
+from rlhf_lab.data.file_votes import FileVotes
 from rlhf_lab.data.files.arrays import pack_arrays
 from rlhf_lab.data.files.records import json_lines
+from rlhf_lab.data.language.classes import Classes
 from rlhf_lab.data.mapping import Mapping
 from rlhf_lab.data.preferences import label_export
 from rlhf_lab.data.preferences.base import Export, TextPreferences
+from rlhf_lab.votes.estimate import NoiseEstimate
 
 OUTPUTS = "audit.json", "labels.csv", "annotators.csv", "report.html"
 EXPORTS = "cleaned", "corrected", "soft_labels"
@@ -77,12 +76,12 @@ def earlier_checks(out: Path | None, tables: list[Any], data: str) -> Iterator[P
             )
 
 
-def exports(file: File, grouped: Grouped, judged: Assessment, found: Findings) -> dict[str, Export]:
+def exports(votes: FileVotes, found: Findings, is_wrong: np.ndarray) -> dict[str, Export]:
     """The data less its wrong rows, with them put right, and with one soft label for each item."""
     dropped = {row["row"] for row in found.rows if row["removed"]}
-    wrong = np.flatnonzero(grouped.spread(judged.wrong) == 1)
+    file, judged, wrong = votes.file, found.estimate, np.flatnonzero(is_wrong)
     if isinstance(file, Classes):
-        best = judged.posterior.argmax(1)[grouped.item[wrong]]
+        best = judged.posterior.argmax(1)[votes.table.item[wrong]]
         cleaned = file.export(dropped, {})
         changes = dict(zip(wrong.tolist(), best.tolist(), strict=True))
         corrected = file.export((), changes) if changes else cleaned
@@ -91,7 +90,7 @@ def exports(file: File, grouped: Grouped, judged: Assessment, found: Findings) -
         corrected = file.export((), wrong.tolist()) if len(wrong) else cleaned
     made = {"cleaned": cleaned, "corrected": corrected}
     if judged.basis != "nothing":
-        made["soft_labels"] = _soft_labels(file, grouped, judged)
+        made["soft_labels"] = _soft_labels(votes, judged)
     return {name + export.suffix: export for name, export in made.items()}
 
 
@@ -119,19 +118,19 @@ def write(folder: Path, found: Findings, checks: list[Entry], files: dict[str, b
             path.unlink()
 
 
-def _soft_labels(file: File, grouped: Grouped, judged: Assessment) -> Export:
-    checked = np.isin(np.arange(len(grouped.rows)), judged.checks.item)
-    items = np.flatnonzero(grouped.tally.any(0) | checked)
-    items = items[grouped.rows[items].argsort()]
-    rows, chances, checked = grouped.rows[items], judged.posterior[items].round(4), checked[items]
+def _soft_labels(votes: FileVotes, judged: NoiseEstimate) -> Export:
+    file = votes.file
+    checked = np.isin(np.arange(len(votes.rows)), judged.checks.item)
+    items = np.flatnonzero(votes.table.tally.any(1) | checked)
+    rows, chances, checked = votes.rows[items], judged.posterior[items].round(4), checked[items]
     if isinstance(file, Classes):
         lines = (
-            {"text": file.texts[item], "label": file.spellings[own.argmax()]}
+            {"text": file.texts[file.text[row]], "label": file.spellings[own.argmax()]}
             | {"probabilities": dict(zip(file.classes, own.tolist(), strict=True))}
-            for item, own in zip(items, chances, strict=True)
+            for row, own in zip(rows, chances, strict=True)
         )
         return Export(".jsonl", json_lines(lines))
-    b = [grouped.choice_in(row, "b") or 0 for row in rows]
+    b = [votes.choice_in(row, "b") or 0 for row in rows]
     label = chances[np.arange(len(rows)), b]
     if isinstance(file, TextPreferences):
         lines = (

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from rlhf_lab.auditing.comparisons import Comparisons
 from rlhf_lab.core.errors import LabError
+from rlhf_lab.data.file_votes import FileVotes
 from rlhf_lab.data.files.sources import open_table
 from rlhf_lab.data.files.tables import Column, Picker, Row, as_object, first_records
 from rlhf_lab.data.mapping import Mapping
@@ -16,7 +16,7 @@ from rlhf_lab.data.preferences.base import Preferences, TextPreferences, Traject
 
 
 def score_margins(
-    scores: Sequence[Any], source: Any, file: Preferences, compared: Comparisons, mapping: Mapping
+    scores: Sequence[Any], source: Any, file: Preferences, votes: FileVotes, mapping: Mapping
 ) -> np.ndarray:
     """For each pair, from two columns or arrays with a score for each row's sides a and b."""
     option = mapping.option("scores").removesuffix("=")
@@ -29,24 +29,24 @@ def score_margins(
         raise LabError(f"{option} must give two numbers for each row.") from error
     if a.shape != (len(file),):
         raise LabError(f"{option} gives {a.size:,} pairs of scores, for {len(file):,} rows.")
-    gap = np.where(compared.mirrored[compared.first_vote], a - b, b - a)
+    gap = np.where(votes.mirrored, a - b, b - a)
     if not (given := np.isfinite(gap)).any():
         raise LabError(f"{option} gives no row both of its scores.")
-    pair = compared.item[compared.first_vote][given]
-    total, count = (np.bincount(pair, x, len(compared.sides)) for x in (gap[given], None))
+    pair = votes.item[given]
+    total, count = (np.bincount(pair, x, votes.table.items) for x in (gap[given], None))
     return total / count.clip(min=1)
 
 
 def judge_margins(
-    model: str, url: str | None, file: TextPreferences, compared: Comparisons, device: torch.device
+    model: str, url: str | None, file: TextPreferences, votes: FileVotes, device: torch.device
 ) -> np.ndarray:
     """For each pair. Those on which no vote takes a side are not asked about."""
     from rlhf_lab.text.judge import judge
 
-    margin, asked = np.zeros(len(compared.sides)), compared.tally.any(0)
-    rows = compared.rows[asked]
+    margin, asked = np.zeros(votes.table.items), votes.table.tally.any(1)
+    rows = votes.rows[asked]
     odds = judge(model, [file.contents(row) for row in rows], url, device)
-    margin[asked] = np.where(compared.mirrored[compared.first_vote[rows]], -odds, odds)
+    margin[asked] = np.where(votes.mirrored[rows], -odds, odds)
     return margin
 
 

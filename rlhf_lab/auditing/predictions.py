@@ -5,77 +5,60 @@ import io
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from typing import Self
+from dataclasses import dataclass, field
 
 import numpy as np
 from rich.console import Console
 from rich.progress import Progress as ProgressBar
+from scipy import special
 
 from rlhf_lab.auditing import models
-from rlhf_lab.auditing.classes import Classes, held_out_logits
-from rlhf_lab.auditing.comparisons import Comparisons
 from rlhf_lab.auditing.features import embed, text_features, trajectory_features
-from rlhf_lab.auditing.poll import Grouped, Poll
 from rlhf_lab.core.cache import Cache
 from rlhf_lab.core.rng import Stream
-from rlhf_lab.data.preferences.base import Preferences, TextPreferences, TrajectoryPreferences
+from rlhf_lab.data.file_votes import File, FileVotes
+from rlhf_lab.data.files.arrays import pack_arrays
+from rlhf_lab.data.language.classes import Classes
+from rlhf_lab.data.preferences.base import TextPreferences, TrajectoryPreferences
 from rlhf_lab.engine.hardware import threads
 from rlhf_lab.text import hub
 from rlhf_lab.text.encoder import EncoderChoice, QuickEncoder
+from rlhf_lab.votes.predictions import Predictions, blend_weights
+from rlhf_lab.votes.table import VoteTable
 
-VERSION = 2  # raise it when the features or the models change, so that nothing cached goes stale
-File = Preferences | Classes
+VERSION = 3  # raise it when the features or the models change, so that nothing cached goes stale
+MOST_VOTES = 5  # that one pair adds to its sides' records
+Arrays = dict[str, np.ndarray]
 
 
-@dataclass(frozen=True)
-class Predictions:
-    logits: np.ndarray  # [items, K], held out; zero where the model has nothing to say
-    index: np.ndarray | None = None  # this and the next three are for pairs, as in `Features`
-    lengths: np.ndarray | None = None
-    alike: np.ndarray | None = None
-    traits: dict[str, np.ndarray] = field(default_factory=dict)
-    opinions: dict[str, np.ndarray] = field(default_factory=dict)  # outside margins, [pairs] each
-
-    def covariates(self) -> dict[str, np.ndarray]:
-        """[items, K, features] each."""
-        outside = {name: np.stack([0 * x, x], 1)[..., None] for name, x in self.opinions.items()}
-        return {name: trait[self.index] for name, trait in self.traits.items()} | outside
-
-    def with_opinions(self, opinions: dict[str, np.ndarray], ballots: Poll) -> Self:
-        """Each is added to the logits with the weight that explains the votes best."""
-        from sklearn.linear_model import LogisticRegression
-
-        opinions = {name: _tamed(margin) for name, margin in opinions.items()}
-        own = np.diff(self.logits)[:, 0]
-        margins = np.stack([own / (np.sqrt(np.mean(own**2)) or 1), *opinions.values()], 1)
-        x, y = margins[ballots.item], ballots.choice
-        weights = LogisticRegression(fit_intercept=False).fit([*x, *-x], [*y, *1 - y]).coef_[0]
-        logits = np.stack([0 * own, margins @ weights.clip(min=0)], 1)
-        learned = models.has_learned(logits, ballots)
-        return replace(self, logits=logits if learned else self.logits, opinions=opinions)
+@dataclass(frozen=True, kw_only=True)
+class AuditPredictions(Predictions):
+    alike: np.ndarray | None = None  # for pairs, as in `Features`
+    opinions: Arrays = field(default_factory=dict)  # outside margins, [pairs] each
 
 
 def predict(
-    file: File, grouped: Grouped, encoder: EncoderChoice, seed: int, rng: Stream, keep: bool
-) -> Predictions:
-    """With `keep`, another audit of the same votes need not embed or fit anything."""
-    if not keep:
-        return _predict(file, grouped, encoder, rng)
+    votes: FileVotes, encoder: EncoderChoice, opinions: Arrays, seed: int, rng: Stream, keep: bool
+) -> AuditPredictions:
+    """Each model and opinion counts as far as it explains the votes.
 
-    def packed(keys: list[str]) -> list[bytes]:
-        found = _predict(file, grouped, encoder, rng)
-        arrays = {name: x for name, x in vars(found).items() if isinstance(x, np.ndarray)}
-        np.savez(buffer := io.BytesIO(), allow_pickle=False, **arrays, **found.traits)
-        return [buffer.getvalue()]
-
-    read = () if isinstance(file, TrajectoryPreferences) else (hub.version(encoder.name), encoder)
-    votes = _digest(file.votes.label, file.votes.annotator, file.votes.checked)
-    cache = Cache("audit", (VERSION, models.FOLDS, read, rng.device.type))
-    [kept] = cache.get([f"{fingerprint(file)} {votes} {seed}"], packed)
-    arrays = dict(np.load(io.BytesIO(kept)))
-    own = [arrays.pop(name, None) for name in ("logits", "index", "lengths", "alike")]
-    return Predictions(*own, traits=arrays)  # type: ignore[misc]
+    With `keep`, another audit of the same votes need not embed or fit anything.
+    """
+    arrays = _cached(votes, encoder, seed, rng) if keep else _fit(votes, encoder, rng)
+    table, logits = votes.table.counted, arrays.pop("logits")
+    if isinstance(votes.file, Classes):
+        return AuditPredictions(logits[0])
+    index, alike = votes.for_items(votes.file.sides), arrays.pop("alike")
+    outside = {name: np.outer(_tamed(margin), [0, 1]) for name, margin in opinions.items()}
+    candidates = [*logits * ~alike[:, None], *outside.values()]
+    blended = np.stack(candidates, -1) @ blend_weights(candidates, table.tally)
+    amounts = {"length": arrays.pop("length")[index]}
+    amounts |= {"formatting": arrays.pop("markup")[index]} if "markup" in arrays else {}
+    covariates = {
+        name: x[..., None] for name, x in (outside | {"record": _strengths(table, index)}).items()
+    }
+    covariates |= {name: trait[index] for name, trait in arrays.items()}
+    return AuditPredictions(blended, amounts, covariates, alike=alike, opinions=opinions)
 
 
 def fingerprint(file: File) -> str:
@@ -88,24 +71,48 @@ def fingerprint(file: File) -> str:
     return _digest(pairs.obs.numpy(), pairs.action.numpy(), pairs.mask.numpy())
 
 
-def _predict(file: File, grouped: Grouped, encoder: EncoderChoice, rng: Stream) -> Predictions:
+def _cached(votes: FileVotes, encoder: EncoderChoice, seed: int, rng: Stream) -> Arrays:
+    file = votes.file
+    read = () if isinstance(file, TrajectoryPreferences) else (hub.version(encoder.name), encoder)
+    labels = _digest(file.votes.label, file.votes.annotator, file.votes.checked)
+    [kept] = Cache("audit", (VERSION, models.FOLDS, read, rng.device.type)).get(
+        [f"{fingerprint(file)} {labels} {seed}"], lambda _: [pack_arrays(_fit(votes, encoder, rng))]
+    )
+    return dict(np.load(io.BytesIO(kept)))
+
+
+def _fit(votes: FileVotes, encoder: EncoderChoice, rng: Stream) -> Arrays:
+    """Each model's `logits` and, for pairs, the `Features` that outlast the fit."""
+    file, table = votes.file, votes.table.counted
     if isinstance(file, Classes):
         with _progress("Embedding texts", len(file.texts)) as advance:
             vectors = embed(file.texts, QuickEncoder(encoder, rng.device), advance).numpy()
-        order = rng.permutation(len(vectors)).cpu().numpy()
-        logits = held_out_logits(vectors, grouped.ballots, order)
-        return Predictions(logits * models.has_learned(logits, grouped.ballots))
-    assert isinstance(grouped, Comparisons)
+        return {"logits": models.regression(vectors[file.text[votes.rows]], table, rng)[None]}
+    index = votes.for_items(file.sides)
     if isinstance(file, TextPreferences):
         with _progress("Embedding texts", len(file.texts)) as advance:
-            features = text_features(file, grouped, QuickEncoder(encoder, rng.device), advance)
+            features = text_features(file, index, QuickEncoder(encoder, rng.device), advance)
     else:
         assert isinstance(file, TrajectoryPreferences)
-        features = trajectory_features(file, grouped)
+        features = trajectory_features(file, index)
     with threads(1), _progress("Fitting the reward model", models.ROUNDS) as advance:
-        margin = models.held_out_margins(features, grouped.ballots, rng, advance)
-    logits = np.stack([0 * margin, margin], 1)
-    return Predictions(logits, features.index, features.lengths, features.alike, features.traits)
+        logits = [models.network(features, table, rng, advance)]
+    if (totals := features.totals) is not None:
+        logits.append(models.regression(totals[index[:, 1]] - totals[index[:, 0]], table, rng))
+    return {"logits": np.stack(logits), "alike": features.alike, **features.traits}
+
+
+def _strengths(votes: VoteTable, sides: np.ndarray) -> np.ndarray:
+    """[pairs, 2]: each side's Bradley-Terry strength, by its record in all of its pairs."""
+    counts = votes.tally.sum(1)
+    lost, won = votes.tally.T * np.minimum(1, MOST_VOTES / counts.clip(min=1))
+    strength = np.zeros(sides.max() + 1)
+    for _ in range(30):  # damped Newton steps, under a Gaussian prior
+        second = special.expit(np.diff(strength[sides])[:, 0])
+        surprise, curvature = won - (lost + won) * second, (lost + won) * second * (1 - second)
+        slope = np.bincount(sides.ravel(), np.outer(surprise, [-1, 1]).ravel()) - strength / 2
+        strength += slope / (2 * np.bincount(sides.ravel(), curvature.repeat(2)) + 1)
+    return strength[sides]
 
 
 def _tamed(margin: np.ndarray) -> np.ndarray:

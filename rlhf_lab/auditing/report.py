@@ -7,15 +7,15 @@ import numpy as np
 from matplotlib.ticker import PercentFormatter
 
 from rlhf_lab.auditing import summary
-from rlhf_lab.auditing.classes import Classes
-from rlhf_lab.auditing.findings import Findings, speakers
-from rlhf_lab.auditing.judgement import Assessment
-from rlhf_lab.auditing.poll import Grouped
-from rlhf_lab.auditing.predictions import File
+from rlhf_lab.auditing.findings import Findings, majority_votes
 from rlhf_lab.data.control.thumbnails import thumbnails
+from rlhf_lab.data.file_votes import FileVotes
+from rlhf_lab.data.language.classes import Classes
 from rlhf_lab.data.preferences.base import TextPreferences
 from rlhf_lab.reports.figures import BLUE, RED, new_figure, png
 from rlhf_lab.reports.pages import render
+from rlhf_lab.votes import words
+from rlhf_lab.votes.estimate import NoiseEstimate
 
 SUSPECTS = 30
 SUSPECT = 0.25  # the least p_wrong worth a look
@@ -33,31 +33,29 @@ FILES = {
 }
 
 
-def audit_page(
-    path: Path, file: File, compared: Grouped, judged: Assessment, found: Findings
-) -> str:
-    speaker, _ = speakers(compared)
+def audit_page(votes: FileVotes, found: Findings) -> str:
+    (vote, _), judged = majority_votes(votes), found.estimate
     ranked = np.argsort(-found.p_wrong, stable=True)[: (found.p_wrong > SUSPECT).sum()]
     # Those that the user has checked are no news. Of the others, each item's worst row.
-    ranked = ranked[~np.isin(compared.item[speaker[ranked]], judged.checks.item)]
-    worst = ranked[np.sort(np.unique(compared.item[speaker[ranked]], return_index=True)[1])]
+    ranked = ranked[~np.isin(votes.item[ranked], judged.checks.item)]
+    worst = ranked[np.sort(np.unique(votes.item[ranked], return_index=True)[1])]
     annotators = [one for one in found.annotators if one["error_rate"] is not None]
     advice, command = summary.next_step(found)
     return render(
         "audit",
-        name=path.name,
+        name=Path(votes.file.reading.source).name,
         item=found.item,
-        headline=summary.headline(found),
-        basis=summary.basis(found),
+        headline=words.headline(judged),
+        basis=words.grounds(judged),
         advice=advice,
         command=command,
         details={"Input": found.reading} | summary.details(found),
         files={f: FILES[stem] for f in found.files if (stem := f.partition(".")[0]) in FILES},
-        plot=None if judged.disagreement is None else _plot(compared, judged),
+        plot=None if judged.disagreement is None else _plot(judged),
         annotators=sorted(annotators, key=lambda entry: -entry["low"])[:ANNOTATORS],
         all_annotators=len(found.annotators),
         suspects=[
-            found.rows[row] | _shown(file, compared, judged, row, speaker[row])
+            found.rows[row] | _shown(votes, judged, row, vote[row])
             for row in worst[:SUSPECTS].tolist()
         ],
         all_suspects=len(worst),
@@ -65,31 +63,34 @@ def audit_page(
     )
 
 
-def _shown(
-    file: File, compared: Grouped, judged: Assessment, row: int, vote: int
-) -> dict[str, Any]:
-    item, alone = compared.item[vote], (compared.row == row).sum() == 1
+def _shown(votes: FileVotes, judged: NoiseEstimate, row: int, vote: int) -> dict[str, Any]:
+    file, table, item = votes.file, votes.table, votes.item[row]
+    alone = (file.votes.row == row).sum() == 1
     shown: dict[str, Any] = {"annotator": file.votes.names[file.votes.annotator[vote]] * int(alone)}
     if isinstance(file, Classes):
-        choices = [compared.choice[vote], *np.argsort(-judged.posterior[item])]
+        choices = [table.choice[vote], *np.argsort(-judged.posterior[item])]
         choices = list(dict.fromkeys(choices))[:2]
-        shown |= {"prompt": file.texts[item], "responses": [file.classes[at] for at in choices]}
+        shown |= {
+            "prompt": file.texts[file.text[row]],
+            "responses": [file.classes[at] for at in choices],
+        }
     else:
-        choices = [compared.choice_in(row, side) for side in "ab"]
+        choices = [votes.choice_in(row, side) for side in "ab"]
         if isinstance(file, TextPreferences):
             prompt, *responses = file.row(row)
             shown |= {"prompt": prompt, "responses": responses}
         else:
             shown |= {"pictures": thumbnails(file.segments(np.array([row]))[0])}
-    votes = compared.tally[choices, item].astype(int).tolist()
-    return shown | {"votes": votes, "winner": choices.index(compared.choice[vote])}
+    tally = table.tally[item, choices].astype(int).tolist()
+    return shown | {"votes": tally, "winner": choices.index(table.choice[vote])}
 
 
-def _plot(compared: Grouped, judged: Assessment) -> bytes:
+def _plot(judged: NoiseEstimate) -> bytes:
     figure, (left, right) = new_figure(2)
-    chances = judged.model[compared.ballots.item]
+    counted = judged.votes.counted
+    chances = judged.predicted[counted.item]
     seen = np.ptp(chances, axis=1) > 0
-    disputed = (chances.argmax(1) != compared.ballots.choice)[seen]
+    disputed = (chances.argmax(1) != counted.choice)[seen]
     by_doubt = np.argsort(-np.sort(chances[seen], 1)[:, :-1].sum(1))
     groups = np.array_split(disputed[by_doubt], min(BINS, len(disputed)))
     left.plot(range(1, len(groups) + 1), [group.mean() for group in groups], "o-", color=BLUE)

@@ -3,65 +3,12 @@
 import shlex
 
 from rlhf_lab.auditing.findings import IDENTICAL, NO_ANSWER, SPLIT, TIE, Findings
-from rlhf_lab.denoisers.checked import LEAST_CHECKS
+from rlhf_lab.votes.words import LEAST_CHECKS
 
 WIDE = 0.1  # an interval that more checks would be worth narrowing
-PROVES_NOTHING = 0.005  # a lower end that is not worth stating
 ROUND = 100  # checks to suggest at a time
 NAMED = 10
 WITH = {IDENTICAL: "identical sides", NO_ANSWER: "no answer", TIE: "a tie", SPLIT: "an even split"}
-
-
-def headline(found: Findings) -> str:
-    (low, high), rate = found.noise_rate_interval, found.noise_rate
-    if found.basis == "nothing":
-        return "The noise rate is unknown: the model has learned too little to judge these labels."
-    if found.basis == "checks":
-        return f"About {rate:.1%} of the labels are wrong (95% interval: {low:.1%} to {high:.1%})."
-    if found.basis == "picked checks":
-        return f"About {rate:.1%} of the labels seem wrong, but it may be {low:.1%} to {high:.1%}."
-    if low < PROVES_NOTHING:
-        return (
-            f"The votes cannot show how many labels are wrong. They suggest {rate:.1%}, but it may "
-            f"be anything up to {high:.1%}."
-        )
-    return (
-        f"At least {low:.1%} of the labels are wrong. The votes suggest {rate:.1%}, and errors "
-        f"that they share could make it {high:.1%}."
-    )
-
-
-def basis(found: Findings) -> str:
-    disputed = found.model_disagreement
-    if found.basis == "checks":
-        return (
-            f"That rests on {found.checks_proposed:,} checks that the audit picked, and holds "
-            "however good or bad its model is."
-        )
-    if found.basis == "picked checks":
-        rate, (low, high) = found.if_picked_at_random.values()
-        return (
-            "The audit did not pick these checks, so they teach its model but cannot prove a rate. "
-            f"If they were picked at random, it is {rate:.1%} ({low:.1%} to {high:.1%})."
-        )
-    if found.basis == "nothing":
-        return (
-            f"On {found.item}s that it was not fitted to, it does no better than chance. The "
-            "labels may be random, or too few, or beyond this model."
-        )
-    if disputed is None:
-        return (
-            "That rests on repeated votes alone: the model has learned too little to judge, so "
-            "rows with a single vote are not judged."
-        )
-    model = f"The model disagrees with {disputed:.1%} of the labels that it was not fitted to."
-    if found.basis == "votes":
-        return f"That rests mostly on how often repeated votes differ. {model}"
-    if found.basis == "upper bound":
-        return (
-            f"{model} It is too weak to tell its own mistakes from noise, so trust only the range."
-        )
-    return f"{model} Its own mistakes on close calls are left out of the rate."
 
 
 def next_step(found: Findings) -> tuple[str, str | None]:
@@ -94,7 +41,7 @@ def rows(found: Findings) -> str:
     kept = found.rows_read - found.rows_removed
     enough = f"until {LEAST_CHECKS} {found.item}s are checked"
     why = f" Only the plainest errors go {enough}."
-    if found.basis.endswith("checks"):
+    if found.estimate.uses_checks:
         why = ""
     elif found.position_bias and found.position_bias["found"]:
         why = f" Votes that lean to a position are not safe to clean {enough}."
@@ -109,11 +56,11 @@ def rows(found: Findings) -> str:
 def details(found: Findings) -> dict[str, str]:
     lines = {"Rows": rows(found)}
     if found.checks:
-        picked, anchored = found.checks - found.checks_proposed, found.basis.endswith("checks")
+        picked, informed = found.checks - found.checks_proposed, found.estimate.uses_checks
         lines["Checks"] = (
             f"{found.checks:,} in all: {found.checks_proposed:,} picked by the audit, and "
             f"{picked:,} by you. Ties: {found.checks_tied:,}."
-        ) + ("" if anchored else " That is too few to say anything of the other rows.")
+        ) + ("" if informed else " That is too few to say anything of the other rows.")
     if found.annotators:
         lines["Annotators"] = _annotators(found)
     for name, agrees in found.opinions.items():
@@ -147,19 +94,19 @@ def _annotators(found: Findings) -> str:
 
 
 def _leanings(found: Findings) -> dict[str, str]:
-    lines, anchored = {}, found.basis.endswith("checks")
+    lines, informed = {}, found.estimate.uses_checks
     if lean := found.position_bias:
         lines["Position"] = f"The first side wins {lean['share']:.1%} of the votes"
         if lean["found"] and not 0.01 < lean["share"] < 0.99:
             lines["Position"] += ", so the file seems to be sorted by winner."
         else:
-            doubt = "" if anchored else ", unless it is better in ways that the model misses"
+            doubt = "" if informed else ", unless it is better in ways that the model misses"
             verdict = f"a bias{doubt}" if lean["found"] else "no clear bias"
             lines["Position"] += f", and {lean['expected']:.1%} by its content: {verdict}."
     for name, side in ("length", "longer side"), ("formatting", "side with more lines and markup"):
         if lean := found[f"{name}_bias"]:
-            merit = f", and {lean['expected']:.1%} by its merit" if anchored else ""
-            doubt = "" if anchored else f", unless {name} goes with merit"
+            merit = f", and {lean['expected']:.1%} by its merit" if informed else ""
+            doubt = "" if informed else f", unless {name} goes with merit"
             verdict = f"a bias{doubt}" if lean["found"] else "no clear bias"
             wins = f"{lean['share']:.1%} of the {lean['votes']:,} votes where the sides differ"
             lines[name.title()] = f"The {side} wins {wins}{merit}: {verdict}."

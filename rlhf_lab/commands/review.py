@@ -14,14 +14,14 @@ from rlhf_lab.annotators.human.clips import Clips
 from rlhf_lab.annotators.human.queue import QueryQueue
 from rlhf_lab.annotators.human.server import serve
 from rlhf_lab.auditing.checks import listed_rows, read_checks
-from rlhf_lab.auditing.classes import Classes, ClassVotes
 from rlhf_lab.auditing.command import reopen, repeat, summary
-from rlhf_lab.auditing.comparisons import Comparisons
 from rlhf_lab.auditing.folder import TO_CHECK, earlier_checks
-from rlhf_lab.auditing.predictions import File, fingerprint
+from rlhf_lab.auditing.predictions import fingerprint
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.data.answers import Answer, AnswerLog, Question
+from rlhf_lab.data.file_votes import File, FileVotes
+from rlhf_lab.data.language.classes import Classes
 from rlhf_lab.data.preferences.base import TextPreferences
 from rlhf_lab.data.preferences.votes import WINNERS
 from rlhf_lab.engine.signals import StopRequests
@@ -38,12 +38,12 @@ def review(
     file = reopen(folder)
     if not (folder / TO_CHECK).is_file():
         raise LabError(f"{folder} has no {TO_CHECK}. Repeat its audit with --propose 100.")
-    grouped = ClassVotes(file) if isinstance(file, Classes) else Comparisons(file)
-    data, rows = fingerprint(file), listed_rows(folder / TO_CHECK, grouped)
-    checked = set(read_checks(earlier_checks(folder, [], data), grouped).item.tolist())
+    votes = FileVotes(file)
+    data, rows = fingerprint(file), listed_rows(folder / TO_CHECK, votes)
+    checked = set(read_checks(earlier_checks(folder, [], data), votes).item.tolist())
 
     def is_open(row: int) -> bool:
-        return grouped.item[grouped.first_vote[row]] not in checked
+        return votes.item[row] not in checked
 
     # A log for each round of proposals, named so that other data can never be given its answers.
     round_id = hashlib.sha256(repr(rows).encode()).hexdigest()

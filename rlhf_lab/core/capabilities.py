@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from rlhf_lab.core.parts import Actor, Policy
-from rlhf_lab.core.records import Episode, Labels, Metrics
+from rlhf_lab.core.records import Episode, Metrics
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.state import State
 
@@ -119,30 +119,6 @@ class HasBaselines(Capability):
 
     @abstractmethod
     def baselines(self, rng: Stream) -> dict[str, Callable[[Tensor], Tensor]]: ...
-
-
-class LearnsFromLabels(Capability):
-    """A reward model whose labels a run counts, judges and exports."""
-
-    @abstractmethod
-    def labels(self) -> Labels | None:
-        """The labels received so far."""
-
-    @abstractmethod
-    def log_probs(self, labels: Labels) -> Tensor:
-        """The log-probability of each choice, [B, P, K]."""
-
-    def noise_estimate(self) -> tuple[float, Tensor] | None:
-        """The share of wrong labels and each annotator's, for a model that estimates them."""
-        return None
-
-    def rate_intervals(self) -> Tensor | None:
-        """[annotators, 2]: an interval for each of those rates."""
-        return None
-
-    def confusion(self) -> Tensor | None:
-        """The chance of each label given each true one, [K, K], for a model that assumes one."""
-        return None
 
 
 class FitsOffline(Capability):

@@ -70,6 +70,11 @@ class Segments(Record):
     mask: Tensor
     id: Tensor
 
+    def lengths(self) -> Tensor:
+        """Of each segment, in steps or, where its action is a text, in bytes."""
+        text = self.action.dtype == torch.uint8
+        return ((self.action != 0).flatten(self.mask.ndim - 1) if text else self.mask).sum(-1)
+
     def observations(self) -> Tensor:
         """One observation for each step."""
         axis = self.mask.ndim - 1
@@ -111,13 +116,18 @@ class Labels(Record):
         return self.mask & (self.target.amax(-1) == self.target.amin(-1))
 
     @property
+    def in_doubt(self) -> Tensor:
+        """[B, P]: takes a side, if only softly, and is not vetted. Only these can be noise."""
+        return self.mask & ~self.tied & ~self.vetted[:, None]
+
+    @property
     def count(self) -> int:
         """Of the items that have an answer."""
         return int(self.mask.any(-1).sum())
 
     @property
     def decided(self) -> Tensor:
-        """[B, P]: answered, and not with a tie."""
+        """[B, P]: answered with one choice, and so neither soft nor a tie."""
         return self.mask & (self.target.amax(-1) == 1)
 
 

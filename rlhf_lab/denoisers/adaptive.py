@@ -2,67 +2,88 @@
 
 from dataclasses import replace
 
+import numpy as np
 import torch
+from scipy import special
 from torch import Tensor
+from torch.nn import functional
 
-from rlhf_lab.core.records import Labels, Metrics
-from rlhf_lab.denoisers.base import Denoiser, Verdict, accept, cross_entropy
-from rlhf_lab.denoisers.checked import LEAST_CHECKS, CheckedModel
-from rlhf_lab.denoisers.label_model import LabelModel, takes_a_side
-from rlhf_lab.denoisers.pairs import Pairs, are_pairs
+from rlhf_lab.core.records import Labels, Metrics, Segments
+from rlhf_lab.denoisers.base import Assessment, Denoiser, Verdict, accept, cross_entropy
+from rlhf_lab.votes.estimate import NoiseEstimate, estimate
+from rlhf_lab.votes.predictions import Predictions
+from rlhf_lab.votes.table import VoteTable
+
+MOST_FEATURES = 256  # of a step, for the checks to weigh them one by one
 
 
 class Adaptive(Denoiser):
-    """Trains on the likelihood of the labels under a `LabelModel`, fitted anew at each review.
+    """Estimates the noise at each review, as the audit does, and trains on that estimate.
 
-    The loss is that of Raykar et al. (2010), "Learning from crowds", with one rate for each
-    annotator. `review` needs predictions from networks that were not fitted to those labels.
-
-    Where ten or more vetted labels are of pairs that others have labelled too, they are checks.
-    It then trains on each pair's chance of being right under a `CheckedModel`, as the audit gives.
+    The loss is that of Raykar et al. (2010), "Learning from crowds": the likelihood of all the
+    votes on an item, with one error rate for each annotator. With ten or more checks of items that
+    have votes too, it is cross-entropy against the posterior. While nothing can be told of the
+    noise, it believes the labels. `review` needs predictions that were not fitted to the labels.
 
     Example:
         >>> reward = rlhf_lab.fit_reward(data, method=Adaptive())
+
+    Attributes:
+        latest: The estimate of the last review.
     """
 
     saved = ("rates", "noise_rate", "rate_intervals")
 
-    anchored = False  # whether the last review had checks
+    latest: NoiseEstimate | None = None
+    plain_loss = False  # whether the targets are chances of the true choice, and no likelihoods
+
+    def estimate(self, logp: Tensor, labels: Labels) -> NoiseEstimate | None:
+        """None if no label is in any doubt. Its votes are the labels' positions, in order."""
+        votes = VoteTable.from_labels(labels)
+        if not votes.counts.any():
+            return None
+        held_out = Predictions(votes.for_items(_array(logp.nan_to_num().flatten(0, 1))))
+        if votes.pairs and labels.vetted.any():
+            amounts = {"length": votes.for_items(_array(labels.items.lengths()))}
+            held_out = Predictions(held_out.logits, amounts, _content(labels.items, votes))
+        return estimate(votes, held_out)
 
     def review(self, logp: Tensor, labels: Labels) -> Verdict:
-        believed, checked = accept(labels), _with_checks(logp, labels)
-        self.anchored = checked is not None
-        if checked is not None:
-            truth, rates = checked
-            self.rates, self.rate_intervals = rates[:, 0], rates[:, 1:]
-            self.noise_rate = float(_against(truth, labels).nanmean())
-            return replace(believed, target=truth)
-        if not takes_a_side(labels).any():
+        self.latest = found = self.estimate(logp, labels)
+        self.plain_loss, believed = found is None or found.uses_checks, accept(labels)
+        if found is None:
             return believed
-        model = LabelModel().fit(logp, labels)
-        self.rates, self.noise_rate = model.rates, model.noise_rate
-        self.rate_intervals = model.rate_intervals()
-        return replace(believed, target=model.likelihood(labels))
-
-    def p_wrong(self, logp: Tensor, labels: Labels) -> Tensor:
-        if (checked := _with_checks(logp, labels)) is not None:
-            return _against(checked[0], labels)
-        doubtful = replace(labels, mask=labels.mask & ~labels.vetted[:, None])
-        if not takes_a_side(doubtful).any():
-            return torch.full_like(logp[..., 0], torch.nan)
-        return LabelModel().fit(logp, doubtful).p_wrong(logp, labels)
+        votes = found.votes
+        self.noise_rate, self.rates, self.rate_intervals = found.rate, None, None
+        if found.rate is not None:
+            rates = logp.new_tensor(found.annotators)
+            self.rates, self.rate_intervals = rates[:, 0], rates[:, 1:]
+        chances = found.posterior if found.uses_checks else special.softmax(found.log_likelihood, 1)
+        judged = ~np.isnan(found.p_wrong) | np.isin(votes.item, found.checks.item)
+        target = logp.new_tensor(votes.for_votes(chances)).view_as(logp)
+        changed = logp.new_tensor(judged, dtype=torch.bool).view_as(labels.mask)[..., None]
+        return replace(believed, target=torch.where(changed, target, labels.target))
 
     def loss(self, logits: Tensor, verdict: Verdict) -> Tensor:
-        """-ln Σ_k p_k·L_k, where the target L is the label's likelihood under each choice.
+        """-ln Σ_k p_k·L_k, where the target L is the votes' likelihood under each choice.
 
         A tie is as likely under every choice, so only the plain loss can learn from it.
         """
-        tied = verdict.target.amax(-1) == verdict.target.amin(-1)
         plain = cross_entropy(logits.log_softmax(-1), verdict.target)
-        if self.anchored:  # the target is then the posterior itself
+        if self.plain_loss:
             return verdict.weight * plain
+        tied = verdict.target.amax(-1) == verdict.target.amin(-1)
         mixed = -(logits.softmax(-1) * verdict.target.clamp(min=1e-6)).sum(-1).log()
         return verdict.weight * torch.where(tied, plain, mixed)
+
+    def assess(self, logp: Tensor, labels: Labels, held_out: bool) -> Assessment:
+        if (found := self.estimate(logp, labels)) is None:
+            return Assessment(torch.where(labels.vetted[:, None], 0 * logp[..., 0], torch.nan))
+        chances = logp.new_tensor(found.p_wrong).view_as(labels.mask)
+        return Assessment(chances, found.rate, held_out, found)
+
+    def p_wrong(self, logp: Tensor, labels: Labels) -> Tensor:
+        return self.assess(logp, labels, held_out=True).p_wrong
 
     def metrics(self) -> Metrics:
         if self.rates is None or len(self.rates) == 1:
@@ -70,26 +91,15 @@ class Adaptive(Denoiser):
         return {"denoiser/worst_annotator_rate": self.rates.max()}
 
 
-def _with_checks(logp: Tensor, labels: Labels) -> tuple[Tensor, Tensor] | None:
-    """The chance of each choice being the true one, [B, 1, 2], and `annotator_rates`."""
-    if labels.vetted.sum() < LEAST_CHECKS or not are_pairs(labels):
-        return None
-    pairs, vetted = Pairs(labels), labels.vetted[:, None]
-    votes, item = replace(pairs.labels, mask=labels.mask & ~vetted), pairs.item
-    said = logp.new_zeros(len(pairs.first)).index_add_(
-        0, item, (pairs.labels.target.diff()[..., 0] * vetted)[:, 0]
-    )
-    checked = said.nonzero()[:, 0]
-    if torch.isin(checked, item[takes_a_side(votes)[:, 0]]).sum() < LEAST_CHECKS:
-        return None
-    logits = pairs.turned(logp)[pairs.first]
-    model = CheckedModel(
-        LabelModel().fit(logits, votes, item), logits, votes, item, pairs.covariates()
-    )
-    model.fit(checked, (said[checked] > 0).long())
-    return pairs.turned(model.posterior()[item, None]), model.annotator_rates(votes, item)
+def _content(pairs: Segments, votes: VoteTable) -> dict[str, np.ndarray]:
+    """Each side's summed steps, of which annotators may weigh some too much."""
+    obs, action = pairs.obs, pairs.action
+    if not obs.is_floating_point() or obs.shape[-1] > MOST_FEATURES:
+        return {}
+    action = action if action.is_floating_point() else functional.one_hot(action)
+    totals = votes.for_items(_array((torch.cat([obs, action], -1) * pairs.mask[..., None]).sum(2)))
+    return {"content": totals / np.sqrt(np.mean(np.diff(totals, axis=1) ** 2, 0)).clip(min=1e-20)}
 
 
-def _against(truth: Tensor, labels: Labels) -> Tensor:
-    right = truth.gather(-1, labels.target.argmax(-1, keepdim=True))[..., 0]
-    return (1 - right).masked_fill(~takes_a_side(labels), torch.nan)
+def _array(values: Tensor) -> np.ndarray:
+    return values.detach().double().cpu().numpy()

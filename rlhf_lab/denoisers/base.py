@@ -9,6 +9,7 @@ from rlhf_lab.core.parts import Part
 from rlhf_lab.core.preference_model import log_mean
 from rlhf_lab.core.records import Labels, Metrics, Record
 from rlhf_lab.core.state import State
+from rlhf_lab.votes.assessment import Assessment
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,18 @@ class Denoiser(Part):
         """The chance that each label is wrong, [label, position]. Here, the model's own doubt."""
         return 1 - (logp.exp() * labels.target).sum(-1)
 
+    def assess(self, logp: Tensor, labels: Labels, held_out: bool) -> Assessment:
+        """What a run reports of its labels. Those whose `logp` is NaN are not judged."""
+        judged = labels.in_doubt & ~logp[..., 0].isnan()
+        chances = self.p_wrong(logp.nan_to_num(), labels).masked_fill(~judged, torch.nan)
+        chances = chances.masked_fill(labels.vetted[:, None] & labels.mask & ~labels.tied, 0)
+        if not judged.any():
+            return Assessment(chances)
+        disputed = float((logp.argmax(-1) != labels.target.argmax(-1))[judged].double().mean())
+        return Assessment(
+            chances, disputed if self.noise_rate is None else self.noise_rate, held_out
+        )
+
     def metrics(self) -> Metrics:
         """Numbers to log after each round of fitting, such as `{"denoiser/threshold": 0.4}`."""
         return {}
@@ -138,12 +151,6 @@ class MovingAverage:
 def accept(labels: Labels) -> Verdict:
     """The verdict that believes every label."""
     return Verdict(labels.target, labels.mask.to(labels.target.dtype), labels.id, labels.annotator)
-
-
-def noise_rate(own: float | None, logp: Tensor, labels: Labels, judged: Tensor) -> float:
-    """A method's own estimate or, failing that, the share of `judged` that its model disputes."""
-    disputed = (logp.argmax(-1) != labels.target.argmax(-1))[judged]
-    return float(disputed.double().mean()) if own is None else own
 
 
 def cross_entropy(logp: Tensor, target: Tensor) -> Tensor:

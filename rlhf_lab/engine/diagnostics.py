@@ -10,19 +10,21 @@ from rlhf_lab.engine.evaluation import RewardSample
 from rlhf_lab.engine.job import Job
 from rlhf_lab.engine.online import OnlineLoop
 from rlhf_lab.tracking.metrics import Row
+from rlhf_lab.votes.assessment import Assessment
 
 ENOUGH_LABELS = 200  # to tell agreement from chance
 NEAR_CHANCE = 0.9  # of the error rate of guessing
 MOSTLY_TIES = 0.8
 STRETCHES = 10  # of a run, in which to compare the learned and the true reward
 TREND = 0.25  # the change in a stretch's mean reward that counts, in standard deviations
+CURE = "Check them with rlhf-lab audit, get more, or show longer segments."
 
 
-def diagnose(job: Job, rows: list[Row], final: Row) -> list[str]:
+def diagnose(job: Job, rows: list[Row], final: Row, assessed: Assessment | None) -> list[str]:
     """Only the last two checks use the true reward."""
     found: list[str] = []
     if job.learner is not None:
-        found += _about_labels(job, job.labels(), rows, final)
+        found += _about_labels(job, job.labels(), rows, assessed)
     if "eval/score" in final and rows and "eval/score" in rows[0]:
         found += no_gain(rows[0], final, job.settings.eval.episodes)
     if isinstance(job, OnlineLoop) and job.learner is not None:
@@ -30,8 +32,10 @@ def diagnose(job: Job, rows: list[Row], final: Row) -> list[str]:
     return found
 
 
-def _about_labels(job: Job, labels: Labels | None, rows: list[Row], final: Row) -> Iterator[str]:
-    if labels is None:
+def _about_labels(
+    job: Job, labels: Labels | None, rows: list[Row], assessed: Assessment | None
+) -> Iterator[str]:
+    if labels is None or assessed is None:
         yield "The run ended before it had any labels, so its reward was never fitted."
         return
     noise = job.settings.choices["noise_model"]
@@ -47,22 +51,27 @@ def _about_labels(job: Job, labels: Labels | None, rows: list[Row], final: Row) 
             "raise env.segment_steps, or explore first with reward_model.explore=true."
         )
     else:
-        yield from coin_tosses(labels, rows, final)
+        yield from coin_tosses(labels, rows, assessed)
 
 
-def coin_tosses(labels: Labels, rows: list[Row], final: Row) -> Iterator[str]:
+def coin_tosses(labels: Labels, rows: list[Row], assessed: Assessment) -> Iterator[str]:
     """A model can memorise random labels, so those that it had not yet seen count for more."""
     tested = sum(row.get("labels/tested", 0) for row in rows)
     if tested >= ENOUGH_LABELS:
         missed = sum(row.get("labels/mispredicted", 0) for row in rows) / tested
-    elif labels.count >= ENOUGH_LABELS and "labels/noise_rate_estimated" in final:
-        missed = final["labels/noise_rate_estimated"]
+    elif labels.count < ENOUGH_LABELS:
+        return
+    elif assessed.rate is not None:
+        missed = assessed.rate
+    elif assessed.estimate is not None:
+        yield f"The labels look like coin tosses: the reward model cannot predict them. {CURE}"
+        return
     else:
         return
     if missed > NEAR_CHANCE * (1 - 1 / labels.target.shape[-1]):
         yield (
             f"The labels look like coin tosses: the reward model disagrees with {missed:.0%} of "
-            "them. Check them with rlhf-lab audit, get more, or show longer segments."
+            f"them. {CURE}"
         )
 
 

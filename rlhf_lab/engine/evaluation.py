@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlhf_lab.core.capabilities import LearnsFromLabels
 from rlhf_lab.core.ground_truth import GroundTruth
 from rlhf_lab.core.parts import Actor, Policy, RewardModel, RewardNet
 from rlhf_lab.core.records import Labels
 from rlhf_lab.core.replay import ReplayBuffer
 from rlhf_lab.core.rng import Stream
-from rlhf_lab.denoisers.base import cross_entropy, noise_rate
+from rlhf_lab.rewards.learned import LearnedReward
+from rlhf_lab.votes.assessment import Assessment
 
 REWARD_SAMPLE, IMPORTANCE_SAMPLE = 4096, 512
 
@@ -53,29 +53,15 @@ def trial(policy: Policy, seed: int, greedy: bool, device: torch.device) -> tupl
     return actor(policy, Stream(seed, "evaluation", device), greedy), episode_seed(seed)
 
 
-def judgeable(labels: Labels) -> Tensor:
-    """Ties and vetted labels are never counted as noise."""
-    return labels.decided & ~labels.vetted[:, None]
-
-
-def label_quality(
-    reward: LearnsFromLabels, ground_truth: GroundTruth, most: int | None = None
-) -> dict[str, float]:
-    """How noisy the labels are, and how much of that the reward model sees in `most` of them."""
-    if (labels := reward.labels()) is None or not (counted := judgeable(labels)).any():
-        return {}
-    rows = counted.any(-1).nonzero()[:most, 0]
-    labels, judged = labels[rows], counted[rows]
-    logp = reward.log_probs(labels)
-    own, _ = reward.noise_estimate() or (None, None)
-    quality = {"labels/noise_rate_estimated": noise_rate(own, logp, labels, judged)}
-    if (wrong := ground_truth.wrong()) is not None:
+def label_quality(found: Assessment, labels: Labels, wrong: Tensor | None) -> dict[str, float]:
+    """How noisy the labels are, and how much of that the reward model sees."""
+    quality = {} if found.rate is None else {"labels/noise_rate_estimated": found.rate}
+    if wrong is not None and (counted := labels.in_doubt).any():
         quality["labels/wrong"] = int(wrong[counted].sum())
         quality["labels/noise_rate_true"] = float(wrong[counted].double().mean())
-        wrong = wrong[rows][judged]
-        if wrong.any() and not wrong.all():
-            suspicion = cross_entropy(logp, labels.target)[judged]
-            quality["labels/noise_auroc"] = auroc(suspicion, wrong)
+        judged = counted & ~found.p_wrong.isnan()
+        if wrong[judged].any() and not wrong[judged].all():
+            quality["labels/noise_auroc"] = auroc(found.p_wrong[judged], wrong[judged])
     return quality
 
 
@@ -97,7 +83,7 @@ def sample_rewards(
 ) -> RewardSample:
     """On steps of the replay that lie in no labelled segment."""
     ids = replay.ids(len(replay)).flatten()
-    if isinstance(reward, LearnsFromLabels) and (labels := reward.labels()) is not None:
+    if isinstance(reward, LearnedReward) and (labels := reward.labels()) is not None:
         places, free = ground_truth.step_ids(labels.items) - ids[:1], torch.ones_like(ids).bool()
         free[places[(places >= 0) & (places < len(ids))]] = False
         ids = ids[free]
@@ -143,7 +129,7 @@ def rewards_against_kl(
     held = replay.ids(len(replay)).flatten()
     rows = [row for row in rows if "policy/kl" in row and "episode/return" in row]
     learned = []
-    if isinstance(reward, LearnsFromLabels) and reward.labels() is not None:
+    if isinstance(reward, LearnedReward) and reward.labels() is not None:
         rows = [row for row in rows if row["step"] > held[0]]
         for row in rows:
             ids = held[(held >= row["step"] - iteration) & (held < row["step"])]

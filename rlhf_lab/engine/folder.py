@@ -25,6 +25,7 @@ RESULT_KEYS = (
     *("steps", "seconds", "score", "score_name", "initial_score", "success_rate", "labels"),
     *("noise_rate_true", "noise_rate_estimated", "noise_auroc", "reward_correlation"),
     *("weights_sha256", "env_id", "ties", "reward_rank_correlation", "warnings"),
+    *("noise_rate_interval", "noise_basis", "noise_held_out", "noise_summary"),
 )
 
 

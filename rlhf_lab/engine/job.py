@@ -11,7 +11,7 @@ from torch import nn
 from rlhf_lab.config.build import Builder
 from rlhf_lab.config.combinations import check_combination
 from rlhf_lab.config.validate import RunSettings
-from rlhf_lab.core.capabilities import HasDevSet, LearnsFromLabels, Pretrains
+from rlhf_lab.core.capabilities import HasDevSet, Pretrains
 from rlhf_lab.core.clock import Clock
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.parts import Algo, Annotator, BaseEnv, OfflineAlgo, RewardModel
@@ -23,6 +23,8 @@ from rlhf_lab.engine.capture import capture_updates
 from rlhf_lab.engine.hardware import keep_freed_memory
 from rlhf_lab.engine.saved import SavedRun, saved_reward
 from rlhf_lab.engine.selection import Selection
+from rlhf_lab.rewards.learned import LearnedReward
+from rlhf_lab.votes.assessment import Assessment
 
 EnvT = TypeVar("EnvT", bound=BaseEnv)
 AlgoT = TypeVar("AlgoT", bound=Algo | OfflineAlgo)
@@ -54,7 +56,13 @@ class BaseJob(Stateful, ABC, Generic[EnvT]):
     def evaluate(self, episodes: int | None) -> dict[str, float]: ...
 
     @abstractmethod
-    def assess_reward(self) -> dict[str, float]: ...
+    def assess_labels(self) -> Assessment | None:
+        """What the reward model makes of `labels()`, if there are any."""
+
+    def assess_reward(self) -> dict[str, float]:
+        if (labels := self.labels()) is None or (found := self.assess_labels()) is None:
+            return {}
+        return evaluation.label_quality(found, labels, self.ground_truth.wrong())
 
     @abstractmethod
     def final_evaluation(self) -> dict[str, float]: ...
@@ -88,9 +96,7 @@ class Job(BaseJob[EnvT], Generic[EnvT, AlgoT]):
         self.reward_model.pretrained = settings.init.reward is not None
         self.algo: AlgoT = builder.part("algo")
         self.annotator = builder.built.get("annotator")
-        self.learner = (
-            self.reward_model if isinstance(self.reward_model, LearnsFromLabels) else None
-        )
+        self.learner = self.reward_model if isinstance(self.reward_model, LearnedReward) else None
         networks = {"policy": self.algo.policy, "net": self.reward_model.net}
         self.selection = Selection({name: n for name, n in networks.items() if n is not None})
         if settings.compile and not self.env.spec.text:  # texts differ in length
@@ -124,10 +130,10 @@ class Job(BaseJob[EnvT], Generic[EnvT, AlgoT]):
         act, first = evaluation.trial(self.algo.policy, seed, greedy, self.device)
         return self.env.evaluate(act, episodes, first)
 
-    def assess_reward(self) -> dict[str, float]:
-        if self.learner is None:
-            return {}
-        return evaluation.label_quality(self.learner, self.ground_truth, self.settings.eval.labels)
+    def assess_labels(self, every: bool = False) -> Assessment | None:
+        if self.learner is None or (labels := self.labels()) is None:
+            return None
+        return self.learner.trainer.assess(labels, None if every else self.settings.eval.labels)
 
     def final_evaluation(self) -> dict[str, float]:
         with self.selection.chosen():

@@ -14,6 +14,7 @@ from rlhf_lab.data.control.video import no_display, shrunk, write_video
 from rlhf_lab.data.preferences.label_export import label_record
 from rlhf_lab.engine import evaluation
 from rlhf_lab.engine.job import Job
+from rlhf_lab.votes.assessment import Assessment
 
 log = logging.getLogger(__name__)
 
@@ -21,26 +22,18 @@ SUSPECTS = 50
 PIXELS, FRAMES_PER_SECOND, MOST_FRAMES = 250, 10, 300
 
 
-def suspects(loop: Job) -> list[dict[str, Any]]:
-    """The labels that the final model finds least likely. `row` is the place in the labels file."""
-    labels = loop.labels()
-    if (
-        loop.learner is None
-        or labels is None
-        or not (counted := evaluation.judgeable(labels)).any()
-    ):
+def suspects(loop: Job, assessment: Assessment | None) -> list[dict[str, Any]]:
+    """The labels that are likeliest to be wrong. `row` is the place in the labels file."""
+    if assessment is None or (labels := loop.labels()) is None:
         return []
-    rows = counted.any(-1).nonzero()[:, 0]
-    with loop.selection.chosen():
-        probs = loop.learner.log_probs(labels[rows]).exp()
-    chance = (probs * labels.target[rows]).sum(-1).masked_fill(~counted[rows], 1).amin(-1)
+    chance = assessment.p_wrong.masked_fill(~labels.in_doubt, -1).nan_to_num(-1).amax(-1)
     places = labels.mask.any(-1).cumsum(0) - 1  # an answer that was taken back is in no file
     wrong, found = loop.ground_truth.wrong(), []
-    for at in chance.argsort(stable=True)[:SUSPECTS].tolist():
-        row = int(rows[at])
+    worst = chance.argsort(descending=True, stable=True)[:SUSPECTS]
+    for row in worst[chance[worst] >= 0].tolist():
         name = loop.annotator_name(int(labels.annotator[row]))
         record = label_record(labels[row], name, loop.env.spec)
-        entry = {"row": int(places[row]), "chance_by_model": float(f"{chance[at]:.3g}")}
+        entry = {"row": int(places[row]), "p_wrong": round(float(chance[row]), 6)}
         entry |= {} if wrong is None else {"truly_wrong": bool(wrong[row].any())}
         shown = {k: " ".join(v) if isinstance(v, list) else v for k, v in record.items()}
         found.append(entry | {key: value for key, value in shown.items() if key != "vetted"})

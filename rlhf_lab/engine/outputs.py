@@ -3,23 +3,24 @@
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
-
-from torch import Tensor
+from typing import Any
 
 from rlhf_lab.core.capabilities import Exportable
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.files import atomic_folder, check_output_path, write_csv
-from rlhf_lab.core.records import Labels
 from rlhf_lab.data.answers import AnswerLog
 from rlhf_lab.data.preferences.label_export import write_preferences, write_text_labels
-from rlhf_lab.denoisers.label_model import rate_columns, takes_a_side
+from rlhf_lab.engine.diagnostics import diagnose
 from rlhf_lab.engine.evaluation import NO_SAMPLE, input_importance, rewards_against_kl
 from rlhf_lab.engine.folder import RunFolder
 from rlhf_lab.engine.job import Job
+from rlhf_lab.engine.media import suspects
 from rlhf_lab.engine.offline import OfflineFit
 from rlhf_lab.engine.online import OnlineLoop
 from rlhf_lab.tracking.metrics import Row
 from rlhf_lab.tracking.tracker import Table
+from rlhf_lab.votes.assessment import Assessment
+from rlhf_lab.votes.words import annotator_table
 
 
 def export_labels(loop: Job, folder: RunFolder) -> None:
@@ -51,17 +52,29 @@ def export_answers(run: Path, out: Path | None = None) -> str:
 
 
 def export_results(
-    loop: Job, folder: RunFolder, rows: list[Row], suspects: Table, title: str = ""
-) -> None:
+    loop: Job, folder: RunFolder, rows: list[Row], final: Row, title: str
+) -> tuple[dict[str, Table], dict[str, Any]]:
+    """Writes the files. Returns the tables for W&B, and what `result.json` gains."""
     export_labels(loop, folder)
     if isinstance(loop.algo.policy, Exportable):
         with atomic_folder(folder.model) as model:
             loop.algo.policy.export(model)
     _plot(loop, folder, rows, title)
-    tables = {folder.samples: loop.env.samples, folder.suspects: suspects}
-    for path, table in (tables | {folder.annotators: _annotators(loop)}).items():
+    with loop.selection.chosen():
+        found = loop.assess_labels(every=True)
+    shown = {"samples": loop.env.samples, "suspects": suspects(loop, found)}
+    write_tables(folder, **shown, annotators=annotator_rows(found, loop.annotator_name))
+    result = {
+        "weights_sha256": loop.weights_sha256(),
+        "warnings": diagnose(loop, rows, final, found),
+    }
+    return shown, result | label_findings(found)
+
+
+def write_tables(folder: RunFolder, **tables: Table) -> None:
+    for name, table in tables.items():
         if table:
-            write_csv(path, table)
+            write_csv(getattr(folder, name), table)
 
 
 def _plot(loop: Job, folder: RunFolder, rows: list[Row], title: str) -> None:
@@ -70,7 +83,7 @@ def _plot(loop: Job, folder: RunFolder, rows: list[Row], title: str) -> None:
     from rlhf_lab.reports.overoptimisation import plot_against_kl
 
     spec, net, sample, inputs = loop.env.spec, loop.reward_model.net, NO_SAMPLE, {}
-    if loop.learner and (matrix := loop.learner.confusion()) is not None:
+    if loop.learner and (matrix := loop.learner.trainer.denoiser.matrix) is not None:
         plot_confusion(folder.confusion, matrix.cpu().numpy(), spec.label_names)
     if isinstance(loop, OnlineLoop):
         sample, iteration = loop.sample_rewards(), loop.algo.num_envs * loop.algo.n_steps
@@ -85,26 +98,20 @@ def _plot(loop: Job, folder: RunFolder, rows: list[Row], title: str) -> None:
     plot_curves(folder.curves, title, score_name, rows, *sample[:2], supervised, inputs)
 
 
-def _annotators(loop: Job) -> Table:
-    if loop.learner is None:
-        return []
-    labels, estimate = loop.labels(), loop.learner.noise_estimate()
-    if labels is None or estimate is None:
-        return []
-    return annotator_table(labels, estimate[1], loop.learner.rate_intervals(), loop.annotator_name)
+def label_findings(found: Assessment | None) -> dict[str, Any]:
+    """The keys of `result.json` that say what its `noise_rate_estimated` is worth."""
+    estimate = found and found.estimate
+    return {
+        "noise_rate_interval": estimate and list(estimate.interval),
+        "noise_basis": estimate and estimate.basis,
+        "noise_held_out": found and found.held_out,
+        "noise_summary": found and str(found),
+    }
 
 
-def annotator_table(
-    labels: Labels, rates: Tensor | None, ends: Tensor | None, name: Callable[[int], str | int]
-) -> Table:
+def annotator_rows(found: Assessment | None, name: Callable[[int], str | int]) -> Table:
     """Empty, unless several annotators have an error rate of their own."""
-    if rates is None or len(rates) < 2:
+    if found is None or found.estimate is None or (count := len(found.estimate.annotators)) < 2:
         return []
-    counts = labels.annotator[labels.mask.any(-1)].bincount().tolist()
-    sided = labels.annotator.bincount(takes_a_side(labels).sum(-1)).tolist()
-    return [
-        {"annotator": name(at), "labels": count}
-        | rate_columns(sided[at], rate, *([] if ends is None else ends[at].tolist()))
-        for at, (count, rate) in enumerate(zip(counts, rates.tolist(), strict=False))
-        if count
-    ]
+    rows = annotator_table(found.estimate, [name(at) for at in range(count)])
+    return [row for row in rows if row["labels"]]

@@ -25,11 +25,10 @@ from rlhf_lab.engine import processes
 from rlhf_lab.engine.chat.job import ChatJob
 from rlhf_lab.engine.chat.outputs import export_chat
 from rlhf_lab.engine.checkpoint import Checkpoints
-from rlhf_lab.engine.diagnostics import diagnose
 from rlhf_lab.engine.folder import Result, RunFolder
 from rlhf_lab.engine.hardware import computing, pick_device
 from rlhf_lab.engine.job import Job
-from rlhf_lab.engine.media import film_policy, suspects
+from rlhf_lab.engine.media import film_policy
 from rlhf_lab.engine.offline import OfflineFit
 from rlhf_lab.engine.online import OnlineLoop
 from rlhf_lab.engine.outputs import export_labels, export_results
@@ -228,9 +227,7 @@ class Runner(Stateful):
         if isinstance(loop, ChatJob):
             self.tables, own = export_chat(loop, self.folder, rows, final, self._title())
         else:
-            self.tables = {"samples": loop.env.samples, "suspects": suspects(loop)}
-            export_results(loop, self.folder, rows, self.tables["suspects"], self._title())
-            own = {"weights_sha256": loop.weights_sha256(), "warnings": diagnose(loop, rows, final)}
+            self.tables, own = export_results(loop, self.folder, rows, final, self._title())
         return own | {
             "score": final.get("eval/score"),
             "success_rate": final.get("eval/success_rate"),

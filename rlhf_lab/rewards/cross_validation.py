@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -11,8 +12,9 @@ from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.records import Labels, Metrics, Segments
 from rlhf_lab.denoisers.adaptive import Adaptive
 from rlhf_lab.denoisers.base import Denoiser, Verdict, accept
-from rlhf_lab.denoisers.label_model import LabelModel, takes_a_side
 from rlhf_lab.rewards.trainer import RewardTrainer, count_verdicts
+from rlhf_lab.votes.label_model import LabelModel
+from rlhf_lab.votes.table import VoteTable
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +53,8 @@ class CrossValidation(RewardTrainer):
             raise LabError(
                 "Each member holds out a fold, so reward_model.net.members must be 2 or more."
             )
-        if any(hasattr(parameter, "own_lr") for parameter in self.optimiser.parameters):
+        self.holds_out = not any(hasattr(weight, "own_lr") for weight in self.optimiser.parameters)
+        if not self.holds_out:
             log.warning(
                 "The members share the encoder, which is fine-tuned on every fold. So no label "
                 "is quite held out, and the noise may be underestimated."
@@ -83,8 +86,9 @@ class CrossValidation(RewardTrainer):
             trained.append(self._state())
             tried.append((metrics, self.held_out(labels.items, fold)))
         self.candidates, best = trained, 0
-        if takes_a_side(labels).any():
-            evidence = [self._evidence(logp, labels, verdict) for _, logp in tried]
+        votes = VoteTable.from_labels(replace(labels, vetted=torch.zeros_like(labels.vetted)))
+        if votes.counts.any():
+            evidence = [self._evidence(logp, votes, verdict) for _, logp in tried]
             best = max(range(len(tried)), key=lambda at: evidence[at] - MIN_EVIDENCE_GAIN * at)
         self._load(trained[best])
         metrics, logp = tried[best]
@@ -107,14 +111,14 @@ class CrossValidation(RewardTrainer):
         return found[order.argsort()].log_softmax(-1)
 
     @property
-    def _anchored(self) -> bool:
+    def _uses_checks(self) -> bool:
         """Whether checks have set the targets, which then stand in for the labels."""
-        return isinstance(self.denoiser, Adaptive) and self.denoiser.anchored
+        return isinstance(self.denoiser, Adaptive) and self.denoiser.plain_loss
 
-    def _evidence(self, logp: Tensor, labels: Labels, verdict: Verdict) -> float:
-        if self._anchored:
+    def _evidence(self, logp: Tensor, votes: VoteTable, verdict: Verdict) -> float:
+        if self._uses_checks:
             return -float(Denoiser().loss(logp, verdict).sum())
-        return LabelModel().fit(logp, labels).evidence
+        return LabelModel(votes, votes.for_items(logp.flatten(0, 1).cpu().numpy())).evidence
 
     def _labels_look_random(self, labels: Labels) -> bool:
         """Labels look random to a model that has yet to learn, and random labels teach nothing.
@@ -122,7 +126,7 @@ class CrossValidation(RewardTrainer):
         To break that circle, the least regularised candidate then believes them all.
         """
         guessing = 1 - 1 / labels.target.shape[-1]
-        return not self._anchored and (self.denoiser.noise_rate or 0) > NEARLY_RANDOM * guessing
+        return not self._uses_checks and (self.denoiser.noise_rate or 0) > NEARLY_RANDOM * guessing
 
     def _train(self, labels: Labels, verdict: Verdict, fold: Tensor) -> Metrics:
         used = verdict.used.any(-1).nonzero()[:, 0]

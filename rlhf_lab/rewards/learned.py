@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from torch import Tensor
 
-from rlhf_lab.core.capabilities import LearnsFromLabels
+from rlhf_lab.core.capabilities import FitsOffline
 from rlhf_lab.core.clock import Clock
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.parts import Needs, RewardModel
@@ -20,7 +20,7 @@ from rlhf_lab.rewards.entropy import StateEntropy
 from rlhf_lab.rewards.trainer import VERDICTS, RewardTrainer
 
 
-class LearnedReward(RewardModel, LearnsFromLabels):
+class LearnedReward(RewardModel, FitsOffline):
     """An ensemble that is fitted to labels as they come in (Christiano et al., 2017).
 
     Every `reward_model` that uses labels is this class, with its own denoiser and settings.
@@ -126,27 +126,14 @@ class LearnedReward(RewardModel, LearnsFromLabels):
     def labels(self) -> Labels | None:
         return self.feedback.store.all() if len(self.feedback.store) else None
 
-    def log_probs(self, labels: Labels) -> Tensor:
-        return self.net.mean_log_probs(labels.items)
-
-    def noise_estimate(self) -> tuple[float, Tensor] | None:
-        rate, each = self.trainer.denoiser.noise_rate, self.trainer.denoiser.rates
-        return None if rate is None or each is None else (rate, each)
-
-    def rate_intervals(self) -> Tensor | None:
-        return self.trainer.denoiser.rate_intervals
-
-    def confusion(self) -> Tensor | None:
-        return self.trainer.denoiser.matrix
-
     def _test_on(self, new: Labels) -> Metrics:
         """Before it is fitted to them. Pairs that a sampler picked for being hard are no test."""
         if not self.trainer.updates or self.feedback.asks_hard_pairs:
             return {}
-        missed = self.log_probs(new).argmax(-1) != new.target.argmax(-1)
+        missed = self.net.mean_log_probs(new.items).argmax(-1) != new.target.argmax(-1)
         return {
-            "labels/tested": new.decided.sum(),
-            "labels/mispredicted": missed[new.decided].sum(),
+            "labels/tested": new.in_doubt.sum(),
+            "labels/mispredicted": missed[new.in_doubt].sum(),
         }
 
     def _fit(self, train_sets: list[Labels]) -> Metrics:

@@ -17,6 +17,7 @@ from rlhf_lab.core.settings import Count, NonNegative, Positive, Probability
 from rlhf_lab.denoisers.base import Denoiser, Verdict, accept
 from rlhf_lab.nets.optimiser import Optimiser
 from rlhf_lab.rewards.augmentation import Augmentation
+from rlhf_lab.votes.assessment import Assessment
 
 VERDICTS = "denoiser/kept", "denoiser/dropped", "denoiser/flipped"
 
@@ -55,6 +56,7 @@ class RewardTrainer(Part):
         *("denoiser", "augmentation", "optimiser", "rng"),
         *("updates", "epochs"),
     )
+    holds_out = False  # whether `predict` is by members that were not fitted to the label
 
     def __init__(
         self,
@@ -99,6 +101,16 @@ class RewardTrainer(Part):
     def predict(self, labels: Labels) -> Tensor:
         """The log-probabilities, [B, P, K], by which to judge these labels once they are fitted."""
         return self.net.mean_log_probs(labels.items)
+
+    def assess(self, labels: Labels, most: int | None = None) -> Assessment:
+        """A model that holds no labels out judges only the first `most` that are in doubt."""
+        if most is None or self.holds_out:
+            return self.denoiser.assess(self.predict(labels), labels, self.holds_out)
+        rows = labels.in_doubt.any(-1).nonzero()[:most, 0]
+        logp = torch.full_like(labels.target, torch.nan)
+        if len(rows):
+            logp[rows] = self.predict(labels[rows])
+        return self.denoiser.assess(logp, labels, held_out=False)
 
     def fit(self, labels: Labels) -> Metrics:
         """One round."""
@@ -203,6 +215,6 @@ def _padded(
 
 def count_verdicts(labels: Labels, verdict: Verdict) -> Metrics:
     used = labels.mask & verdict.used
-    flipped = used & labels.decided & (verdict.target.argmax(-1) != labels.target.argmax(-1))
+    flipped = used & labels.in_doubt & (verdict.target.argmax(-1) != labels.target.argmax(-1))
     verdicts = used & ~flipped, labels.mask & ~used, flipped
     return {name: which.sum() for name, which in zip(VERDICTS, verdicts, strict=True)}

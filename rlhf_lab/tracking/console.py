@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import textwrap
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -115,11 +116,13 @@ def summary(result: Result) -> str:
             parts.append(f"{result.ties:,} ties")
         if result.noise_rate_true is not None:
             parts.append(f"{result.noise_rate_true:.1%} were wrong")
-        if result.noise_rate_estimated is not None:
-            parts.append(f"the model doubts {result.noise_rate_estimated:.1%}")
         if result.noise_auroc is not None:
             parts.append(f"AUROC for finding them {result.noise_auroc:.3f}")
         lines.append(f"  Labels  {', '.join(parts)}")
+    if result.noise_summary:
+        lines += textwrap.wrap(
+            result.noise_summary, 100, initial_indent="  Noise   ", subsequent_indent=" " * 10
+        )
     if result.reward_correlation is not None:
         ranks = result.reward_rank_correlation
         lines.append(

@@ -48,7 +48,7 @@ def test_it_improves_on_cloning_random_play(aim, method):
     finish(loop)
     assert loop.evaluate(20)["eval/score"] > -1.5 > -3 > cloned
     if method == "adaptive":
-        assert loop.learner.noise_estimate()[0] == pytest.approx(0.2, abs=0.05)
+        assert loop.assess_labels().rate == pytest.approx(0.2, abs=0.05)
 
 
 def test_the_bias_holds_a_doubtful_label_back_less_and_a_tie_not_at_all():

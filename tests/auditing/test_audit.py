@@ -9,7 +9,7 @@ import rlhf_lab
 from rlhf_lab import LabError
 from rlhf_lab.auditing import models
 from rlhf_lab.auditing.command import summary
-from rlhf_lab.auditing.comparisons import Comparisons
+from rlhf_lab.data.file_votes import FileVotes
 from rlhf_lab.data.mapping import Mapping
 from rlhf_lab.data.preferences.base import read_text_preferences
 from rlhf_lab.text.encoder import TextEncoder
@@ -134,7 +134,7 @@ def test_repeated_votes_fix_the_rate_where_the_model_learns_nothing(audit_text):
 def test_a_handful_of_suspects_is_ranked_but_not_removed(
     audit_text, tmp_path, monkeypatch, outvoted, removed
 ):
-    monkeypatch.setattr(models, "LEAST_PAIRS", 10**6)
+    monkeypatch.setattr(models, "LEAST_ITEMS", 10**6)
     winners = [["ab"[at % 2]] * 5 for at in range(60)]
     for at in range(outvoted):
         winners[at][at % 5] = "ba"[at % 2]
@@ -176,7 +176,7 @@ def test_repeats_are_evidence_from_one_who_wavers_and_copies_from_one_who_does_n
     rows = [vote("tea", "rice", winner, "judge") for winner in "aaab"]
     rows += [vote("tea", "rice", "a", "clerk")] * 3
     file = read_text_preferences(write_lines(tmp_path / "votes.jsonl", rows), Mapping())
-    assert Comparisons(file).counted.tolist() == [True] * 5 + [False] * 2
+    assert FileVotes(file).table.counts.tolist() == [True] * 5 + [False] * 2
 
 
 def test_a_prompt_is_read_from_its_latest_turns_and_a_response_to_max_tokens(tiny, monkeypatch):

@@ -16,7 +16,6 @@ from sklearn.metrics import roc_auc_score
 import rlhf_lab
 from rlhf_lab import LabError
 from rlhf_lab.auditing import command, models
-from rlhf_lab.auditing.comparisons import Comparisons
 from rlhf_lab.auditing.features import trajectory_features
 from rlhf_lab.commands import parser
 from rlhf_lab.core.files import write_csv
@@ -74,7 +73,7 @@ def test_checks_are_proposed_and_taken_round_after_round(lab, tmp_path, monkeypa
     assert {line["winner"] for line in read_csv(tmp_path / "one/to_check.csv")} == {""}
     first = fill(tmp_path / "one/to_check.csv", most=40)
 
-    monkeypatch.setattr(models, "held_out_margins", None)  # nothing is fitted again
+    monkeypatch.setattr(models, "network", None)  # nothing is fitted again
     lab("audit votes.jsonl --out two --checked one/to_check.csv --propose 30")
     second = fill(tmp_path / "two/to_check.csv")
     assert not {line["row"] for line in first[:40]} & {line["row"] for line in second}
@@ -160,7 +159,7 @@ def test_fail_above_fails_after_the_report_is_written(lab, tmp_path):
 
 
 def test_scores_find_what_the_model_cannot(audit, monkeypatch):
-    monkeypatch.setattr(models, "LEAST_PAIRS", 10**6)  # the audit's own model learns nothing
+    monkeypatch.setattr(models, "LEAST_ITEMS", 10**6)  # the audit's own model learns nothing
     sides = np.array([[side == "a", side == "b"] for side in TRUTH[:200]])
     scores = sides + np.random.default_rng(0).normal(0, 0.2, sides.shape)
     rows = [row | {"rm_x": a, "rm_y": b} for row, (a, b) in zip(ROWS, scores, strict=False)]
@@ -170,7 +169,7 @@ def test_scores_find_what_the_model_cannot(audit, monkeypatch):
 
 
 def test_an_endpoint_judges_in_both_orders_and_is_paid_once(lab, tmp_path, monkeypatch):
-    monkeypatch.setattr(models, "LEAST_PAIRS", 10**6)
+    monkeypatch.setattr(models, "LEAST_ITEMS", 10**6)
     write_lines(tmp_path / "votes.jsonl", ROWS[:60])
     (tmp_path / "llama").mkdir()  # which is not the endpoint's model of that name
     wins = {
@@ -238,7 +237,7 @@ def test_a_broken_preference_table_is_not_taken_for_classes(audit):
 def test_units_and_a_wild_cell_change_nothing_that_the_model_sees():
     def seen(**changes):
         data = rlhf_lab.Preferences.from_arrays(**arrays | changes)
-        return trajectory_features(data, Comparisons(data)).sides.obs.numpy()
+        return trajectory_features(data, data.sides).sides.obs.numpy()
 
     arrays = aim_pairs(300)[0]
     tiny_units = {name: 1e-5 * arrays[name] for name in ("obs_a", "obs_b")}

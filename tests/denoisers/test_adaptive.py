@@ -1,6 +1,7 @@
 import math
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from torch.nn import functional
@@ -9,7 +10,9 @@ from rlhf_lab.core.records import Labels
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.denoisers.adaptive import Adaptive
 from rlhf_lab.denoisers.base import Verdict
-from rlhf_lab.denoisers.label_model import LabelModel, rate_columns
+from rlhf_lab.votes.label_model import LabelModel
+from rlhf_lab.votes.table import VoteTable
+from rlhf_lab.votes.words import annotator_table
 from tests.helpers import labels_of, pairs_of
 
 COUNT = 4000
@@ -22,7 +25,7 @@ def voted(rates, choices=2, blur=0.0, positions=1):
     wrong = rng.uniform(COUNT, positions) < torch.tensor(rates)[who, None]
     shift = 1 + (rng.uniform(COUNT, positions) * (choices - 1)).long()
     target = functional.one_hot((merit.argmax(-1) + wrong * shift) % choices, choices).float()
-    items, everywhere = pairs_of(torch.zeros(COUNT, 2, 1)), torch.ones_like(wrong)
+    items, everywhere = pairs_of(rng.normal(COUNT, 2, 1)), torch.ones_like(wrong)
     logp = (merit + blur * rng.normal(*merit.shape)).log_softmax(-1)
     return logp, Labels(items, target, everywhere, who, who < 0)
 
@@ -32,16 +35,16 @@ def voted(rates, choices=2, blur=0.0, positions=1):
 def test_the_rate_is_told_apart_from_the_models_own_mistakes(rate, choices, positions):
     logp, labels = voted([rate], choices, blur=0.5, positions=positions)
     disagreement = (logp.argmax(-1) != labels.target.argmax(-1)).float().mean()
-    estimated = float(LabelModel().fit(logp, labels).noise_rate)
+    estimated = float(Adaptive().estimate(logp, labels).rate)
     assert estimated == pytest.approx(rate, abs=0.04)
     assert estimated < disagreement - 0.02
 
 
 def test_the_estimate_ignores_the_rewards_scale():
     logp, labels = voted([0.3], blur=0.5)
-    faint = LabelModel().fit((logp / 100).log_softmax(-1), labels)
-    assert float(faint.noise_rate) == pytest.approx(
-        float(LabelModel().fit(logp, labels).noise_rate), abs=1e-3
+    faint = Adaptive().estimate((logp / 100).log_softmax(-1), labels)
+    assert float(faint.rate) == pytest.approx(
+        float(Adaptive().estimate(logp, labels).rate), abs=1e-3
     )
 
 
@@ -56,14 +59,15 @@ def test_each_annotator_gets_a_rate_and_an_adversary_is_heard_in_reverse():
 
 def test_a_reward_that_is_upside_down_does_not_make_adversaries_of_everyone():
     logp, labels = voted([0.1, 0.1, 0.2])
-    assert LabelModel().fit(logp.flip(-1), labels).rates.max() < 0.5
+    assert Adaptive().estimate(logp.flip(-1), labels).annotators[:, 0].max() < 0.5
 
 
 def test_a_better_model_has_more_evidence():
-    assert (
-        LabelModel().fit(*voted([0.3], blur=0.2)).evidence
-        > LabelModel().fit(*voted([0.3], blur=1)).evidence
-    )
+    def evidence(logp, labels):
+        votes = VoteTable.from_labels(labels)
+        return LabelModel(votes, votes.for_items(logp[:, 0].numpy())).evidence
+
+    assert evidence(*voted([0.3], blur=0.2)) > evidence(*voted([0.3], blur=1))
 
 
 def test_the_loss_is_the_mixtures_and_a_tie_gets_the_plain_one():
@@ -79,11 +83,11 @@ def test_ties_and_unanswered_questions_say_nothing_about_the_rate():
     blank = torch.arange(COUNT) % 4 == 0
     tied = replace(labels, target=labels.target.masked_fill(blank[:, None, None], 0.5))
     skipped = replace(labels, mask=~blank[:, None])
-    rest = LabelModel().fit(logp[~blank], labels[~blank]).noise_rate
+    rest = Adaptive().estimate(logp[~blank], labels[~blank]).rate
     assert (
-        LabelModel().fit(logp, tied).noise_rate
-        == LabelModel().fit(logp, skipped).noise_rate
-        == rest
+        Adaptive().estimate(logp, tied).rate
+        == Adaptive().estimate(logp, skipped).rate
+        == pytest.approx(rest, abs=1e-6)
     )
 
     denoiser = Adaptive()
@@ -91,41 +95,44 @@ def test_ties_and_unanswered_questions_say_nothing_about_the_rate():
     assert denoiser.noise_rate is None
 
 
-def test_soft_labels_count_for_the_side_that_they_lean_to():
-    logp, labels = voted([0.2], blur=0.3)
-    soft, denoiser = replace(labels, target=0.1 + 0.8 * labels.target), Adaptive()
+def test_a_soft_label_counts_for_its_side_in_proportion_to_its_lead():
+    """Half of the labels are nearly ties, and nearly random. They must not raise the rate."""
+    (logp, labels), denoiser = voted([0.1, 0.45], blur=0.3), Adaptive()
+    faint = (labels.annotator == 1)[:, None, None]
+    target = torch.where(faint, 0.49 + 0.02 * labels.target, labels.target)
+    soft = replace(labels, target=target, annotator=0 * labels.annotator)
     verdict = denoiser.review(logp, soft)
-    assert denoiser.noise_rate == pytest.approx(0.2, abs=0.03)
-    lead = (verdict.target * (2 * labels.target - 1)).sum(-1)
-    assert lead.unique().tolist() == pytest.approx([0.8 * (1 - 2 * denoiser.noise_rate)])
-    assert denoiser.p_wrong(logp, soft).mean() == pytest.approx(0.2, abs=0.04)
+    assert denoiser.noise_rate == pytest.approx(0.1, abs=0.03)
+    odds = (verdict.target.log() * (2 * labels.target - 1)).sum((1, 2))
+    assert odds[1::2].tolist() == pytest.approx((0.02 * odds[::2]).tolist(), rel=1e-3)
+    assert odds.min() > 0 and not denoiser.p_wrong(logp, soft).isnan().any()
 
 
-def test_p_wrong_and_the_likelihood_follow_bayes_rule():
-    model = LabelModel().fit(*voted([0.2]))
-    model.rates, labels = torch.tensor([0.2]), labels_of([1.0, 1.0, 0.0, 0.5])
-    pooled = model.p_wrong(torch.zeros(1, 1, 2), labels, item=torch.zeros(4, dtype=torch.long))
-    assert pooled[:, 0].tolist() == pytest.approx([0.2, 0.2, 0.8, math.nan], nan_ok=True)
-    logits = torch.tensor([0.0, math.log(3)]).expand(4, 1, 2)
-    chances = model.log_likelihood(logits, labels).exp()
-    assert chances[:, 0].tolist() == pytest.approx([0.65, 0.65, 0.35, 0.5])
-
-
-def test_repeated_votes_give_the_rates_with_no_model_at_all():
+def test_votes_on_one_pair_are_pooled_whichever_way_round_and_need_no_model():
     rates, rng = torch.tensor([0.05, 0.1, 0.2, 0.5, 0.9]), Stream(0)
     item, who = torch.arange(3000) // 5, torch.arange(3000) % 5
-    second = (rng.uniform(600) < 0.5)[item] ^ (rng.uniform(3000) < rates[who])
-    labels = replace(labels_of(second.float().tolist()), annotator=who)
-    model = LabelModel().fit(torch.zeros(600, 1, 2), labels, item)
-    assert model.rates.tolist() == pytest.approx(rates.tolist(), abs=0.04)
+    obs, mirrored = rng.normal(600, 2, 1)[item], rng.uniform(3000) < 0.5
+    truth = (rng.uniform(600) < 0.5)[item] ^ mirrored
+    items = pairs_of(torch.where(mirrored[:, None, None], obs.flip(1), obs))
+    labels = replace(labels_of(truth ^ (rng.uniform(3000) < rates[who]), items), annotator=who)
+    verdict = (denoiser := Adaptive()).review(torch.zeros(3000, 1, 2).log_softmax(-1), labels)
+    assert denoiser.rates.tolist() == pytest.approx(rates.tolist(), abs=0.04)
+    assert (verdict.target[:, 0].argmax(-1) == truth).float().mean() > 0.97
+
+
+def test_while_nothing_can_be_told_of_the_noise_every_label_is_believed():
+    (logp, labels), denoiser = voted([0.2]), Adaptive()
+    assert torch.equal(denoiser.review(logp.roll(1, 0), labels).target, labels.target)
+    assert denoiser.noise_rate is None
 
 
 def test_a_rate_has_an_interval_that_narrows_and_a_handful_of_labels_gets_none():
     logp, labels = voted([0.1, 0.3])
-    few, many = (LabelModel().fit(logp[:n], labels[:n]).rate_intervals() for n in (60, COUNT))
+    few, many = (Adaptive().estimate(logp[:n], labels[:n]).annotators[:, 1:] for n in (60, COUNT))
     assert many[0, 0] < 0.1 < many[0, 1] < many[1, 0] < 0.3 < many[1, 1]
-    assert (few.diff() > 2 * many.diff()).all()
-    assert set(rate_columns(9, 0.1, 0.0, 0.5).values()) == {None}
+    assert (np.diff(few) > 2 * np.diff(many)).all()
+    found = Adaptive().estimate(logp, replace(labels, annotator=(labels.id < 9).long()))
+    assert [one["error_rate"] is None for one in annotator_table(found, "ab")] == [False, True]
 
 
 def test_checks_undo_a_taste_that_every_label_shares():
@@ -145,4 +152,4 @@ def test_checks_undo_a_taste_that_every_label_shares():
     assert denoiser.noise_rate == pytest.approx(float((said != truth).float().mean()), abs=0.04)
     assert denoiser.p_wrong(logp, labels)[:80, 0].tolist() == (said != truth)[:80].tolist()
     denoiser.review(logp[:600], labels[:600])
-    assert denoiser.noise_rate < 0.01 and not denoiser.anchored
+    assert denoiser.noise_rate < 0.01 and not denoiser.plain_loss

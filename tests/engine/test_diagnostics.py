@@ -6,6 +6,7 @@ import rlhf_lab
 from rlhf_lab import LabError
 from rlhf_lab.engine.diagnostics import coin_tosses, exploited, no_gain
 from rlhf_lab.engine.evaluation import RewardSample, input_importance, reward_quality
+from rlhf_lab.votes.assessment import Assessment
 from tests.engine.test_resume import ALWAYS, assert_same_run, resume
 from tests.helpers import labels_of, read_result, read_rows, replay_of, toy, train
 
@@ -39,7 +40,7 @@ def test_noise_that_only_vetted_labels_meet_is_reported(tmp_path):
 
 @pytest.mark.parametrize(("doubted", "warned"), [(0.4, False), (0.47, True)])
 def test_without_new_labels_to_test_on_the_models_doubt_decides(doubted, warned):
-    final = {"labels/noise_rate_estimated": doubted}
+    final = Assessment(torch.zeros(0), doubted)
     assert any(coin_tosses(labels_of([0] * 200), [], final)) == warned
 
 

@@ -8,6 +8,7 @@ from peft import LoraConfig
 from sklearn.metrics import roc_auc_score
 
 from rlhf_lab.core.errors import LabError
+from rlhf_lab.denoisers.adaptive import Adaptive
 from rlhf_lab.integrations.trl import probe
 from tests.trl_task import THEIRS, logged, preferences, trainer
 
@@ -36,15 +37,35 @@ def test_losses_equal_trls_with_denoising_off(kind, settings, lora, tmp_path):
     theirs = run(classes=THEIRS)
     assert run(denoiser=None) == pytest.approx(theirs, abs=1e-5)
     assert run(denoiser="bradley_terry") == pytest.approx(theirs, abs=1e-5)  # through our loss
-    assert run(denoiser="adaptive") != pytest.approx(theirs, abs=1e-5)
+    assert run(denoiser="cdpo") != pytest.approx(theirs, abs=1e-5)
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("name", ["adaptive", "rime", "cdpo", "dr_dpo", "adt"])
-def test_each_denoiser_gives_each_row_a_chance_of_being_wrong(kind, name, tmp_path):
-    made = trainer(kind, preferences(24, [0.3]), tmp_path, denoiser=name)
+@pytest.mark.parametrize("name", ["rime", "cdpo", "dr_dpo", "adt"])
+def test_each_denoiser_doubts_the_wrong_rows_most(kind, name, tmp_path):
+    data = preferences(320, [0.15])
+    made = trainer(kind, data, tmp_path, {"per_device_train_batch_size": 16}, denoiser=name)
     made.train()
-    assert made.p_wrong.shape == (24,) and 0 <= made.p_wrong.min() < made.p_wrong.max() <= 1
+    assert made.p_wrong.min() >= 0 and made.p_wrong.max() <= 1
+    assert roc_auc_score(data["wrong"][:], made.p_wrong) > 0.7
+
+
+def test_a_margin_column_is_not_taken_for_the_models_belief(tmp_path):
+    data = preferences(480, [0.1]).add_column("margin", [6.0] * 480)
+    made = trainer("reward", data, tmp_path, BIG, denoiser="rime")
+    made.train()
+    assert accuracy(made, "reward") > 0.9
+
+
+def test_a_subclass_of_adaptive_gets_held_out_margins_and_its_own_loss(tmp_path):
+    class Doubled(Adaptive):
+        def loss(self, logits, verdict):
+            return 2 * super().loss(logits, verdict)
+
+    data, step = preferences(200, [0.2]), {"max_steps": 1}
+    usual, own = (trainer("dpo", data, tmp_path, step, denoiser=d) for d in ("adaptive", Doubled()))
+    assert own.noise_rate == usual.noise_rate == pytest.approx(0.2, abs=0.08)
+    assert own.train().training_loss == pytest.approx(2 * usual.train().training_loss)
 
 
 def accuracy(made, kind):
@@ -80,7 +101,7 @@ def test_memorised_labels_do_not_pass_for_clean_ones(tmp_path):
     data = preferences(64, [0.5]).remove_columns("annotator")
     made = trainer("dpo", data, tmp_path, BIG | {"num_train_epochs": 8, "beta": 1.0})
     made.train()
-    assert logged(made, "rewards/accuracies")[-1] > 0.65 and made.noise_rate > 0.25
+    assert logged(made, "rewards/accuracies")[-1] > 0.65 and made.noise_rate is None
 
 
 def test_rows_of_one_pair_pool_their_votes_whichever_way_round(tmp_path):
@@ -113,7 +134,7 @@ def test_soft_labels_and_ties_that_are_checked_get_the_plain_loss(denoiser, tmp_
 
 @pytest.mark.parametrize("denoiser", ["adaptive", "rime"])
 def test_p_wrong_keeps_the_users_rows_when_some_are_dropped_or_tied(denoiser, tmp_path):
-    rows = [row | {"tie": at == 4} for at, row in enumerate(preferences(16).to_list())]
+    rows = [row | {"tie": at == 4} for at, row in enumerate(preferences(64).to_list())]
     rows[1]["prompt"] = "rice " * 30
     made = trainer("dpo", Dataset.from_list(rows), tmp_path, {"max_length": 12}, denoiser=denoiser)
     made.train()

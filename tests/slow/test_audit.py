@@ -86,7 +86,9 @@ def test_adaptive_learns_from_the_checks_in_a_file(text, tiny, tmp_path, monkeyp
         task += ["labels.rounds=2"]
     anchored, loss = [], Adaptive.loss
     monkeypatch.setattr(
-        Adaptive, "loss", lambda self, *batch: anchored.append(self.anchored) or loss(self, *batch)
+        Adaptive,
+        "loss",
+        lambda self, *batch: anchored.append(self.latest.uses_checks) or loss(self, *batch),
     )
     quiet = ["wandb.mode=disabled", f"hydra.run.dir={tmp_path / 'run'}"]
     result = rlhf_lab.train([*task, "reward_model=adaptive", *quiet])

@@ -38,8 +38,8 @@ def run(job: Job, seed: int) -> Measures:
         final = loop.final_evaluation()
     loop.env.close()
     row |= {name: round(final[key], 3) for name, key in MEASURES.items() if key in final}
-    estimate = loop.learner.noise_estimate() if loop.learner else None
-    if estimate and len(rates := estimate[1]) > 1:
+    rates = loop.learner.trainer.denoiser.rates if loop.learner else None
+    if rates is not None and len(rates) > 1:
         row |= {"worst_annotator": int(rates.argmax()), "worst_rate": round(float(rates.max()), 3)}
     return row
 

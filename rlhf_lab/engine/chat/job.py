@@ -7,7 +7,6 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-import torch
 
 from rlhf_lab.algos.chat import DPO, ChatAlgo
 from rlhf_lab.config.build import Builder
@@ -22,6 +21,7 @@ from rlhf_lab.envs.chat import Chat
 from rlhf_lab.text import hub
 from rlhf_lab.text.chat import Content, as_text
 from rlhf_lab.text.judge import judge
+from rlhf_lab.votes.assessment import Assessment
 
 log = logging.getLogger(__name__)
 
@@ -94,19 +94,9 @@ class ChatJob(BaseJob[Chat]):
         seed = evaluation.episode_seed(self.settings.seed)
         return self.env.evaluate(lambda sides: self.together("scores", sides), episodes, seed)
 
-    def assess_reward(self) -> dict[str, float]:
+    def assess_labels(self) -> Assessment:
         """From the margins that training has seen: no pass over the votes is made for it."""
-        p_wrong, labels = torch.from_numpy(self.trainer.p_wrong), self.labels()
-        counted = evaluation.judgeable(labels)[:, 0]
-        judged, quality = counted & ~p_wrong.isnan(), {}
-        if judged.any():
-            rate, doubted = self.trainer.noise_rate, (p_wrong[judged] > 0.5).double().mean()
-            quality["labels/noise_rate_estimated"] = float(doubted if rate is None else rate)
-        if (wrong := self.ground_truth.wrong()) is not None and judged.any():
-            quality["labels/noise_rate_true"] = float(wrong[counted].double().mean())
-            if (wrong := wrong[judged, 0]).any() and not wrong.all():
-                quality["labels/noise_auroc"] = evaluation.auroc(p_wrong[judged], wrong)
-        return quality
+        return self.trainer.reviewer.assess()
 
     def final_evaluation(self) -> dict[str, float]:
         self.together("settle")

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from rlhf_lab.core.files import atomic_folder, write_csv, write_text
+from rlhf_lab.core.files import atomic_folder, write_text
 from rlhf_lab.data.preferences.label_export import write_records
 from rlhf_lab.data.preferences.votes import WINNERS
 from rlhf_lab.engine.chat.job import ChatJob
 from rlhf_lab.engine.folder import RunFolder
 from rlhf_lab.engine.media import SUSPECTS
-from rlhf_lab.engine.outputs import annotator_table
+from rlhf_lab.engine.outputs import annotator_rows, label_findings, write_tables
 from rlhf_lab.text import hub
 from rlhf_lab.text.chat import as_text
 from rlhf_lab.tracking.metrics import Row
@@ -37,11 +37,12 @@ def export_chat(
     doubted = sorted((one for one in labels if one["p_wrong"]), key=lambda one: -one["p_wrong"])
     texts = "prompt", "response_a", "response_b"
     suspects = [one | {key: as_text(one[key]) for key in texts} for one in doubted[:SUSPECTS]]
-    samples = job.env.samples
-    tables = {folder.samples: samples, folder.suspects: suspects}
-    for path, table in (tables | {folder.annotators: _annotators(job)}).items():
-        if table:
-            write_csv(path, table)
+    samples, found = job.env.samples, job.assess_labels()
+    result |= label_findings(found)
+    names = job.trainer.reviewer.votes.annotators
+    annotators = annotator_rows(found, lambda at: job.annotator_name(names[at]))
+    annotators.sort(key=lambda row: row["annotator"])
+    write_tables(folder, samples=samples, suspects=suspects, annotators=annotators)
     plot_tuning(folder.curves, title, rows)
     if samples:
         page = render("samples", title=title, env=job.env, score=final["eval/score"], **result)
@@ -82,15 +83,6 @@ def _label_records(job: ChatJob) -> Iterator[dict[str, Any]]:
             "annotator": job.annotator_name(int(labels.annotator[at])),
             "checked": bool(labels.vetted[at]),
         }
-
-
-def _annotators(job: ChatJob) -> Table:
-    denoiser, votes = job.trainer.denoiser, job.trainer.reviewer.votes
-    names = [job.annotator_name(number) for number in votes.annotators]
-    table = annotator_table(
-        votes.labels, denoiser.rates, denoiser.rate_intervals, names.__getitem__
-    )
-    return sorted(table, key=lambda row: row["annotator"])
 
 
 def _warnings(job: ChatJob, final: Row) -> Iterator[str]:

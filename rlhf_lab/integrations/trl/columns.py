@@ -3,14 +3,17 @@
 import hashlib
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from datasets import Dataset
 from torch import Tensor
 
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.records import Labels, Segments
+from rlhf_lab.votes.table import VoteTable
 
 ROW = "rlhf_lab_row"  # a row's place in the user's data set, before TRL drops the long ones
 LABEL_COLUMNS = "soft_label", "tie", "checked"
@@ -20,45 +23,47 @@ FLAGS |= dict.fromkeys(("false", "no", "0", "0.0", "", "none", "nan"), False)
 
 
 @dataclass(frozen=True)
-class Votes:
+class Tokens(Segments):
+    """A response as one step, which observes a hash of its tokens. Its action is their number."""
+
+    def lengths(self) -> Tensor:
+        return self.action[..., 0, 0]
+
+
+@dataclass(frozen=True)
+class Rows:
     """One label for each row that TRL kept. Choice 0 is `chosen`, and `labels.id` counts from 0.
 
     Attributes:
         row: Each label's row in the user's data set, in rising order.
-        pair: Rows with one prompt and the same two responses share a number.
-        mirrored: Whether a row has its pair's responses the other way round.
-        lengths: [label, 2], in tokens.
         annotators: The names of those whom the labels number.
     """
 
     labels: Labels
     row: Tensor
-    pair: Tensor
-    mirrored: Tensor
-    lengths: Tensor
     annotators: list[Any]
 
-    def turned(self, values: Tensor) -> Tensor:
-        """[label, 1, 2]: from each row's order of the responses to its pair's, or back."""
-        return torch.where(self.mirrored[:, None, None], values.flip(-1), values)
+    @cached_property
+    def table(self) -> VoteTable:
+        labels = self.labels
+        columns = labels.items.id, labels.target[:, 0], labels.annotator, labels.vetted
+        return VoteTable.of(*(column.numpy() for column in columns))
 
     def distinct(self, dataset: Dataset) -> Iterator[tuple[list[int], list[int]]]:
-        """The `sequences` of each pair, in its own order. Pairs are numbered as they first come."""
-        count = 0
-        for pair, mirrored, (a, b) in zip(
-            self.pair.tolist(), self.mirrored.tolist(), sequences(dataset), strict=True
+        """The `sequences` of each pair, in the order of its own choices."""
+        first = self.table.first
+        for mirrored, (a, b) in zip(
+            self.table.mirrored[first], sequences(dataset.select(first)), strict=True
         ):
-            if pair == count:
-                count += 1
-                yield (b, a) if mirrored else (a, b)
+            yield (b, a) if mirrored else (a, b)
 
     def fingerprint(self) -> str:
-        labels = self.labels
-        parts = self.row, self.pair, self.mirrored, labels.target, labels.annotator, labels.vetted
-        return hashlib.sha256(b"".join(part.numpy().tobytes() for part in parts)).hexdigest()
+        labels, table = self.labels, self.table
+        parts = self.row, table.item, table.mirrored, labels.target, labels.annotator, labels.vetted
+        return hashlib.sha256(b"".join(np.asarray(part).tobytes() for part in parts)).hexdigest()
 
 
-def read_votes(dataset: Dataset) -> Votes:
+def read_rows(dataset: Dataset) -> Rows:
     dataset = dataset.with_format(None)
     rows = dataset[ROW][:]
 
@@ -75,18 +80,16 @@ def read_votes(dataset: Dataset) -> Votes:
     # A hash of whole numbers, unlike one of text, is the same in every process.
     sides = [[(hash(tuple(side)), len(side)) for side in both] for both in sequences(dataset)]
     hashes, lengths = torch.tensor(sides).unbind(-1)
-    pair, _ = _numbered(map(frozenset, sides))
     shares = shares.masked_fill(flags("tie"), 0.5)
     obs, steps = hashes[..., None, None], torch.ones(len(rows), 2, 1, dtype=torch.bool)
     labels = Labels(
-        items=Segments(obs, obs[..., :0], steps, hashes),
+        items=Tokens(obs, lengths[..., None, None], steps, hashes),
         target=torch.stack([shares, 1 - shares], -1)[:, None],
         mask=torch.ones(len(rows), 1, dtype=torch.bool),
         annotator=annotator,
         vetted=flags("checked"),
     )
-    mirrored = hashes[:, 0] > hashes[:, 1]
-    return Votes(labels, torch.tensor(rows), pair, mirrored, lengths.float(), names)
+    return Rows(labels, torch.tensor(rows), names)
 
 
 def sequences(dataset: Dataset) -> Iterator[tuple[list[int], list[int]]]:

@@ -20,7 +20,7 @@ from rlhf_lab.denoisers.adaptive import Adaptive
 from rlhf_lab.denoisers.base import Denoiser
 from rlhf_lab.integrations.trl import probe
 from rlhf_lab.integrations.trl.adaptive import AdaptiveReviewer
-from rlhf_lab.integrations.trl.columns import LABEL_COLUMNS, ROW, read_votes
+from rlhf_lab.integrations.trl.columns import LABEL_COLUMNS, ROW, read_rows
 from rlhf_lab.integrations.trl.reviewer import Reviewer
 from rlhf_lab.text.encoder import EncoderChoice, TextEncoder
 
@@ -40,8 +40,7 @@ class Denoising(Trainer):
         **kwargs: Any,
     ) -> None:
         self.denoiser = _built(denoiser)
-        adaptive = type(self.denoiser) is Adaptive
-        if encoder and not adaptive:
+        if encoder and not isinstance(self.denoiser, Adaptive):
             raise LabError('encoder has no effect unless denoiser="adaptive".')
         self.reviewer: Reviewer | None = None
         self.rows: int | None = None  # in the user's training set
@@ -52,8 +51,8 @@ class Denoising(Trainer):
                 raise LabError("A denoiser takes no data set with images. Pass denoiser=None.")
             if not len(self.train_dataset):
                 raise LabError("Every row of train_dataset is too long. Raise max_length.")
-            kind = AdaptiveReviewer if adaptive else Reviewer
-            self.reviewer = kind(self.denoiser or Denoiser(), read_votes(self.train_dataset))
+            kind: Any = AdaptiveReviewer if isinstance(self.denoiser, Adaptive) else Reviewer
+            self.reviewer = kind(self.denoiser or Denoiser(), read_rows(self.train_dataset))
             self.data_collator: Callable = _WithRows(self.data_collator)
         if isinstance(self.reviewer, AdaptiveReviewer):
             # Under FSDP only the main process may hold the weights yet.
@@ -66,12 +65,18 @@ class Denoising(Trainer):
         return self.denoiser.noise_rate if self.denoiser else None
 
     @property
+    def noise_rate_interval(self) -> tuple[float, float] | None:
+        """Its range, as the audit gives it."""
+        found = self.denoiser.latest if isinstance(self.denoiser, Adaptive) else None
+        return found and found.interval
+
+    @property
     def p_wrong(self) -> np.ndarray | None:
         """For each row of the training set as it was given; NaN for ties and dropped rows."""
         if self.denoiser is None or self.reviewer is None or self.rows is None:
             return None
         chances = np.full(self.rows, np.nan)
-        chances[self.reviewer.votes.row.numpy()] = self.reviewer.p_wrong().numpy()
+        chances[self.reviewer.votes.row.numpy()] = self.reviewer.assess().p_wrong[:, 0].numpy()
         return chances
 
     def loss_and_margins(self, model: Any, inputs: dict[str, Any]) -> tuple[Tensor, Tensor]:
@@ -86,9 +91,11 @@ class Denoising(Trainer):
             return super().compute_loss(model, inputs, return_outputs, **kwargs)
         loss, margins = self.loss_and_margins(model, inputs)
         ids = torch.searchsorted(self.reviewer.votes.row, self.accelerator.gather(rows).cpu())
-        robust = self.reviewer.loss(ids, self._gather(margins.float()).cpu()).to(loss.device)
+        demanded = inputs.get("margin", torch.zeros_like(margins)).float()
+        gathered = self._gather(margins.float()).cpu(), self.accelerator.gather(demanded).cpu()
+        robust = self.reviewer.loss(ids, *gathered).to(loss.device)
         # Swapping one term keeps the others: an SFT loss, reward centring, a router's loss.
-        plain = -functional.logsigmoid(margins).mean()
+        plain = -functional.logsigmoid(margins - demanded).mean()
         return loss - self.sigmoid_weight * plain + self.sigmoid_weight * robust
 
     def train(self, resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any) -> Any:

@@ -10,7 +10,8 @@ from rlhf_lab.core.errors import check_shape
 from rlhf_lab.core.records import Labels, Metrics
 from rlhf_lab.core.state import Stateful
 from rlhf_lab.denoisers.base import Denoiser, Verdict, accept
-from rlhf_lab.integrations.trl.columns import Votes
+from rlhf_lab.integrations.trl.columns import Rows
+from rlhf_lab.votes.assessment import Assessment
 
 WINDOW = 256  # the latest labels, among which a batch is reviewed
 
@@ -24,26 +25,31 @@ class Reviewer(Stateful):
 
     saved: ClassVar[tuple[str, ...]] = ("denoiser", "margins", "latest")
 
-    def __init__(self, denoiser: Denoiser, votes: Votes) -> None:
+    def __init__(self, denoiser: Denoiser, votes: Rows) -> None:
         self.denoiser, self.votes = denoiser, votes
         self.margins = torch.full((len(votes.row),), torch.nan)  # of `chosen`, when last seen
         self.latest = torch.zeros(0, dtype=torch.long)
         denoiser.prepare()
 
-    def loss(self, ids: Tensor, margins: Tensor) -> Tensor:
-        """The mean loss of the labels with these ids. A checked one gets the plain loss."""
+    def loss(self, ids: Tensor, margins: Tensor, demanded: Tensor | float = 0.0) -> Tensor:
+        """The mean loss of the labels with these ids. A checked one gets the plain loss.
+
+        Args:
+            ids: Of the labels.
+            margins: The model's, in favour of `chosen`.
+            demanded: TRL's `margin` column: by how much the better response should lead. It is no
+                part of the model's belief, and goes with whichever response the verdict prefers.
+        """
         labels = self.votes.labels[ids]
-        believed, logits = accept(labels), as_logits(margins)[None]
-        verdict = self.review(ids, margins.detach())
+        believed, verdict = accept(labels), self.review(ids, margins.detach())
+        target = torch.where(labels.vetted[:, None, None], labels.target, verdict.target)
+        logits = as_logits(margins + demanded * target.diff().flatten())[None]
         verdict = replace(believed, target=verdict.target, weight=verdict.weight)[None]
         doubtful = replace(verdict, weight=verdict.weight * ~labels.vetted[:, None])
-        losses = self.losses(logits, doubtful)
+        losses = self.denoiser.loss(logits, doubtful)
         check_shape(self.denoiser, "loss", losses, logits.shape[:-1], "[member, batch, position]")
         plain = Denoiser().loss(logits, believed[None])
         return torch.where(labels.vetted[:, None], plain, losses).mean()
-
-    def losses(self, logits: Tensor, verdict: Verdict) -> Tensor:
-        return self.denoiser.loss(logits, verdict)
 
     def review(self, ids: Tensor, margins: Tensor) -> Verdict:
         self.margins[ids] = margins
@@ -57,14 +63,10 @@ class Reviewer(Stateful):
     def finish(self) -> None:
         """Bring the estimates up to date with all that has been seen. Training may go on."""
 
-    def p_wrong(self) -> Tensor:
-        """For each label; NaN for a tie, and for one that training has not reached."""
-        labels, seen = self.votes.labels, ~self.margins.isnan()
-        chances = torch.full_like(self.margins, torch.nan)
-        if seen.any():
-            logp = as_logits(self.margins[seen]).log_softmax(-1)
-            chances[seen] = self.denoiser.p_wrong(logp, labels[seen])[:, 0]
-        return chances.masked_fill(labels.vetted, 0).masked_fill(labels.tied[:, 0], torch.nan)
+    def assess(self) -> Assessment:
+        """By the margins when training last met each label, if it has."""
+        logp = as_logits(self.margins).log_softmax(-1)
+        return self.denoiser.assess(logp, self.votes.labels, held_out=False)
 
     def metrics(self) -> Metrics:
         rate = self.denoiser.noise_rate

@@ -90,7 +90,7 @@ class RobustRewardTrainer(Denoising, RewardTrainer):
     def loss_and_margins(self, model: Any, inputs: dict[str, Any]) -> tuple[Tensor, Tensor]:
         loss, outputs = RewardTrainer.compute_loss(self, model, inputs, return_outputs=True)
         chosen, rejected = outputs.logits.squeeze(-1).chunk(2)
-        return loss, chosen - rejected - inputs.get("margin", 0)
+        return loss, chosen - rejected
 
 
 class _Recorder:

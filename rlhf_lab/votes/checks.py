@@ -5,30 +5,55 @@ votes is corrected by its errors on the checked items, each weighted by one over
 picked. That is unbiased however poor the model is, and the better it is the narrower the interval.
 """
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 
-from rlhf_lab.auditing.checks import PICKED, Checks
-from rlhf_lab.auditing.poll import NO_SIDE, Poll
 from rlhf_lab.core.intervals import score_interval
 from rlhf_lab.core.rng import Stream
+from rlhf_lab.votes.table import NO_SIDE, VoteTable
 
 BLIND = 0.3  # the share of the picks that ignores the model, in case it is sure and wrong
+PICKED = 0  # the round of a check that the user picked
+
+
+@dataclass(frozen=True)
+class Checks:
+    """Trusted answers. Each array has an entry for each checked item."""
+
+    item: np.ndarray
+    choice: np.ndarray  # NO_SIDE for a tie
+    round: np.ndarray  # of proposals, from 1; or PICKED
+    chance: np.ndarray  # of the item being any one pick of its round
+
+    @classmethod
+    def among(cls, votes: VoteTable) -> Self:
+        """The votes that are marked as checked. Where they disagree, the item is a tie."""
+        marked = votes.subset(votes.checked & ~np.isnan(votes.lead))
+        item = np.unique(marked.item)
+        given = marked.tally[item] > 0
+        choice = np.where(given.sum(1) == 1, given.argmax(1), NO_SIDE)
+        return cls(item, choice, np.full(len(item), PICKED), np.full(len(item), np.nan))
+
+    def __len__(self) -> int:
+        return len(self.item)
 
 
 def propose(
-    count: int, ballots: Poll, chances: np.ndarray, checks: Checks, rng: Stream
+    count: int, table: VoteTable, chances: np.ndarray, checks: Checks, rng: Stream
 ) -> tuple[np.ndarray, np.ndarray]:
     """Items in random order, and each one's chance of being any one pick.
 
     Items are likelier where the truth is in doubt, and where many votes hang on it.
     """
-    votes = ballots.tally.sum(0)
+    votes = table.tally.sum(1)
     open_ = np.setdiff1d(np.flatnonzero(votes), checks.item)
     if not (count := min(count, len(open_))):
         return open_, np.zeros(0)
-    top, at_stake = chances.max(1), (votes + np.ptp(ballots.tally, axis=0)) / 2
-    worth = (np.sqrt(top * (1 - top) + 1e-6) * at_stake)[open_]
-    share = (1 - BLIND) * worth / worth.sum() + BLIND * votes[open_] / votes[open_].sum()
+    top, at_stake = chances.max(1), (votes + np.ptp(table.tally, axis=1)) / 2
+    value = (np.sqrt(top * (1 - top) + 1e-6) * at_stake)[open_]
+    share = (1 - BLIND) * value / value.sum() + BLIND * votes[open_] / votes[open_].sum()
     included = count * share
     while included.max() > 1:
         sure = included >= 1
@@ -44,17 +69,17 @@ def propose(
 
 
 def checked_rate(
-    ballots: Poll, predictions: np.ndarray, checks: Checks
+    table: VoteTable, predictions: np.ndarray, checks: Checks
 ) -> tuple[float, tuple[float, float]]:
     """The share of wrong votes on the items that are no ties, with its 95% interval.
 
     Args:
-        ballots: The votes.
+        table: The votes that are evidence.
         predictions: [items, K], where none has been fitted to its own item's check.
         checks: Each round is a random sample of what was then unchecked. If there is no round,
             the user's picks are taken for a uniform one.
     """
-    votes, tally = ballots.tally.sum(0), ballots.tally.T
+    votes, tally = table.tally.sum(1), table.tally
     rounds, chance = checks.round, checks.chance
     if not rounds.any():
         rounds, chance = rounds + 1, np.full(len(checks), 1 / (votes > 0).sum())
@@ -69,19 +94,19 @@ def checked_rate(
     errors = known - guessed[checks.item]
 
     # Each round corrects what it sampled from, and counts by its size. Earlier checks are known.
-    weight, unsure = np.zeros(len(checks)), np.zeros(len(checks))
+    weight, leverage = np.zeros(len(checks)), np.zeros(len(checks))
     for round in np.unique(rounds[drawn]):
         own = rounds == round
         part, included = own.sum() / drawn.sum(), (own.sum() * chance[own]).clip(max=1)
         weight[rounds < round] += part
         weight[own] += part / included
-        unsure[own] = (1 - included) * (part / included) ** 2
+        leverage[own] = (1 - included) * (part / included) ** 2
     wrong, total = guessed.sum(0) + weight @ errors
     rate = float(np.clip(wrong / total, 0, 1))
 
     # One more check, on which the model is wholly wrong, stands for errors too rare to be met.
-    unmet = np.mean((unsure * np.ptp(tally[checks.item], axis=1) ** 2)[drawn])
-    variance = (unsure @ (errors @ [1, -rate]) ** 2 + unmet) / total**2
+    unmet = np.mean((leverage * np.ptp(tally[checks.item], axis=1) ** 2)[drawn])
+    variance = (leverage @ (errors @ [1, -rate]) ** 2 + unmet) / total**2
     if not variance:
         return rate, (rate, rate)
     middle = np.clip(rate, np.sqrt(variance), 1 - np.sqrt(variance))

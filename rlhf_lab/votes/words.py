@@ -1,0 +1,99 @@
+"""An estimate in words and in tables. Every rate that a user reads is worded here."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from rlhf_lab.votes.estimate import NoiseEstimate
+
+Basis = Literal["checks", "picked checks", "votes", "model", "upper bound", "nothing"]
+LEAST_CHECKS = 10  # of items with votes; fewer say too little about the others
+FEW_VOTES = 10  # below this, an annotator's rate is mostly the prior's, and is not shown
+NEGLIGIBLE = 0.005  # a lower end that is not worth stating
+FITTED = "It was fitted to them, so it misses any wrong ones that it has memorised."
+
+
+def headline(found: "NoiseEstimate") -> str:
+    (low, high), rate = found.interval, found.rate
+    if found.basis == "nothing":
+        return "The noise rate is unknown: the model has learned too little to judge these labels."
+    if found.basis == "checks":
+        return f"About {rate:.1%} of the labels are wrong (95% interval: {low:.1%} to {high:.1%})."
+    if found.basis == "picked checks":
+        return f"About {rate:.1%} of the labels seem wrong, but it may be {low:.1%} to {high:.1%}."
+    if low < NEGLIGIBLE:
+        return (
+            f"The votes cannot show how many labels are wrong. They suggest {rate:.1%}, but it may "
+            f"be anything up to {high:.1%}."
+        )
+    return (
+        f"At least {low:.1%} of the labels are wrong. The votes suggest {rate:.1%}, and errors "
+        f"that they share could make it {high:.1%}."
+    )
+
+
+def grounds(found: "NoiseEstimate") -> str:
+    """What the headline rests on."""
+    if found.basis == "checks":
+        return (
+            f"That rests on {(found.checks.round > 0).sum():,} checks that the audit picked, and "
+            "holds however good or bad its model is."
+        )
+    if found.if_random:
+        rate, (low, high) = found.if_random
+        return (
+            "The audit did not pick these checks, so they teach its model but cannot prove a rate. "
+            f"If they were picked at random, it is {rate:.1%} ({low:.1%} to {high:.1%})."
+        )
+    if found.basis == "nothing":
+        return (
+            "On labels that it was not fitted to, it does no better than chance. They may be "
+            "random, or too few, or beyond this model."
+        )
+    if (disputed := found.disagreement) is None:
+        return (
+            "That rests on repeated votes alone: the model has learned too little to judge, so "
+            "rows with a single vote are not judged."
+        )
+    model = f"The model disagrees with {disputed:.1%} of the labels that it was not fitted to."
+    if found.basis == "votes":
+        return f"That rests mostly on how often repeated votes differ. {model}"
+    if found.basis == "upper bound":
+        return (
+            f"{model} It is too weak to tell its own mistakes from noise, so trust only the range."
+        )
+    return f"{model} Its own mistakes on close calls are left out of the rate."
+
+
+def disagreement(share: float, held_out: bool) -> str:
+    """For a method that has no estimate, but only its model's view."""
+    if held_out:
+        return f"The model disagrees with {share:.1%} of the labels that it was not fitted to."
+    return f"The model disagrees with {share:.1%} of the labels. {FITTED}"
+
+
+def annotator_table(found: "NoiseEstimate", names: Sequence[Any]) -> list[dict[str, Any]]:
+    """The lines of `annotators.csv`."""
+    votes, known = found.votes, found.basis != "nothing"
+    labels = np.bincount(votes.annotator, ~np.isnan(votes.lead))
+    counted = np.bincount(votes.counted.annotator, minlength=len(labels)) * known
+    guessing, lines = 1 - 1 / votes.choices, []
+    for at, (rate, low, high) in enumerate(found.annotators.tolist()):
+        cells: dict[str, Any] = {
+            "error_rate": round(rate, 3),
+            "low": round(low, 3),
+            "high": round(high, 3),
+        }
+        if counted[at] < FEW_VOTES:
+            cells = dict.fromkeys(cells)
+            verdict = "too few votes" if known else "too little to judge by"
+        elif low > 1.1 * guessing:
+            verdict = "adversary"
+        else:
+            verdict = "spammer" if low > 0.66 * guessing and high > 0.96 * guessing else ""
+        lines.append(
+            {"annotator": names[at], "labels": int(labels[at]), **cells, "verdict": verdict}
+        )
+    return [line for line in lines if line["annotator"] != ""]
