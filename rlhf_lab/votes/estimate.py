@@ -19,9 +19,6 @@ LEAST_REPEATED = 30  # with fewer items that have several votes, their disagreem
 LEAST_REPEATED_SHARE = 0.1
 WIDEST_PROFILE = 0.15  # a profile likelihood that allows a wider range of rates fixes none
 SHARED_ERRORS = 1 / 3  # the most items on which the consensus itself is taken to be wrong, unseen
-# The model learned from the same people as voted, and shares their errors. So where an item has
-# several votes, the prediction's log-odds are halved.
-PREDICTION_WEIGHT = 0.5
 
 
 @dataclass(frozen=True)
@@ -95,8 +92,7 @@ class Estimator:
 
     def posterior(self, logits: np.ndarray, pooled: np.ndarray) -> np.ndarray:
         """Bayes' rule, from held-out logits and the log-likelihood of each item's votes."""
-        weight = np.where(self.counts > 1, PREDICTION_WEIGHT, 1)[:, None]
-        return special.softmax(weight * self.model.slope * logits + pooled, 1)
+        return special.softmax(self.model.slope * logits + pooled, 1)
 
     def predictions(self, checks: Checks) -> np.ndarray:
         """[items, choices], from all the evidence but each item's own check."""
