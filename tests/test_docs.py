@@ -98,11 +98,16 @@ def test_the_api_page_is_up_to_date_and_has_every_export():
     assert {*rlhf_lab.__all__} == {*api.SECTIONS["Entry points"].split()}
 
 
-def test_each_part_has_an_example_and_its_arguments():
-    configs = "\n".join(path.read_text() for path in CONF.rglob("*.yaml"))
-    for cls in map(locate, {*re.findall(r"_target_: (rlhf_lab\.(?!sweeps)[\w.]+)", configs)}):
-        described = "\n".join(base.__doc__ or "" for base in cls.__mro__)
-        assert "Example" in (cls.__doc__ or ""), cls
-        assert not [n for n in parameters(cls) if n not in PROVIDED and f"{n}:" not in described], (
-            cls
-        )
+def test_each_argument_of_a_part_is_explained_in_its_yaml_file_or_its_docstring():
+    texts = {path: path.read_text() for path in CONF.rglob("*.yaml")}
+    for name in {*re.findall(r"_target_: (rlhf_lab\.(?!sweeps)[\w.]+)", "".join(texts.values()))}:
+        files = [path for path, text in texts.items() if re.search(rf"{name}\b", text)]
+        for path in files:  # and those that they build on
+            for parent in re.findall(r"^  - ([\w/]+)", texts[path], re.MULTILINE):
+                found = (CONF if parent[0] == "/" else path.parent) / f"{parent.strip('/')}.yaml"
+                files += [found] * (found in texts and found not in files)
+        cls, comments = locate(name), "".join(map(texts.get, files))
+        docstrings = "\n".join(base.__doc__ or "" for base in cls.__mro__)
+        explained = {*PROVIDED, *re.findall(r"^ *(\w+): .*  # ", comments, re.MULTILINE)}
+        assert cls.__doc__, cls
+        assert not [n for n in parameters(cls) if n not in explained and f"{n}:" not in docstrings]

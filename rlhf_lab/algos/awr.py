@@ -33,33 +33,9 @@ class AWR(Algo):
     The policy imitates its own recent actions, each weighted by exp(advantage / temperature). The
     critic is fitted before the policy or, if it shares the policy's encoder, together with it.
 
-    Example:
-        rlhf-lab train env=pendulum algo=awr algo.temperature=1.0
-
     Args:
-        spec: The environment's observations and actions.
         policy: The policy to improve.
-        rng: The source of actions, batches and first weights.
-        num_envs: Environments stepped together.
-        n_steps: Steps that each takes in an iteration.
-        buffer_iterations: How many iterations' steps are learned from.
-        gamma: The discount.
-        gae_lambda: The λ of the TD(λ) returns.
         temperature: The paper's β.
-        max_weight: The cap on an action's weight.
-        ent_coef: The weight of the entropy bonus.
-        bound_weight: The penalty on mean actions outside their range.
-        batch_size: Steps in an update.
-        lr: The policy's learning rate.
-        policy_updates: Updates of the policy in an iteration.
-        critic_lr: The critic's learning rate.
-        critic_updates: Updates of the critic in an iteration.
-        critic_hidden: The critic's layer widths. None shares the policy's encoder.
-        critic_activation: The critic's activation.
-        vf_coef: The weight of the critic's loss, where it shares the encoder.
-        standardise: Bring rewards and advantages to a standard scale.
-        advantage_clip: Keep advantages within this of 0, or None.
-        kl_coef: For text, the penalty on each nat from the reference policy.
     """
 
     needs: ClassVar[Needs] = EPISODES

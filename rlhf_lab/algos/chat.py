@@ -21,17 +21,9 @@ class ChatAlgo(Part):
     """The settings of a TRL trainer, its model, and how that model reads text.
 
     Args:
-        lr: The learning rate; None: a usual one, which depends on whether there is LoRA.
-        epochs: Passes over the votes, unless `steps` is given.
-        batch_size: Votes in an update, over all processes.
-        gradient_accumulation_steps: Take each batch in so many pieces.
-        gradient_checkpointing: Recompute activations in the backward pass.
         group_by: Keep the votes on one pair together, or on one prompt, as Ouyang et al. (2022) do.
             A response that a batch holds several times is computed once.
         lora_rank: Train adapters of this rank (Hu et al., 2022); None: the whole model.
-        lora_layers: Put adapters in the last so many layers only; None: in all.
-        merge: With LoRA: also export the model with the adapter merged into it.
-        trainer_args: More arguments for TRL's config.
     """
 
     needs: ClassVar[Needs] = {CHAT_MODEL: "It is for env=chat. Here, use algo=awr or algo=greedy."}
@@ -102,9 +94,6 @@ class ChatAlgo(Part):
 class DPO(ChatAlgo):
     """Direct preference optimisation (Rafailov et al., 2023), on `RobustDPOTrainer`.
 
-    Example:
-        `python train.py env=chat algo=dpo env.path=preferences.jsonl algo.beta=0.2`
-
     Args:
         beta: Scales the log-ratios to the base model. Higher keeps the model closer to it.
     """
@@ -128,11 +117,7 @@ class DPO(ChatAlgo):
 
 
 class RewardTraining(ChatAlgo):
-    """A language model with one output, as in Stiennon et al. (2020), on `RobustRewardTrainer`.
-
-    Example:
-        `python train.py env=chat algo=reward env.path=preferences.jsonl`
-    """
+    """A language model with one output, as in Stiennon et al. (2020), on `RobustRewardTrainer`."""
 
     auto_class, usual_lr = "AutoModelForSequenceClassification", (3e-4, 1e-5)
 

@@ -23,17 +23,12 @@ class CPL(OfflineAlgo):
     A run's first step clones the logged behaviour. In each later one the reward model's trainer and
     denoiser fit the policy itself to the labels, in the place of a reward network.
 
-    Example:
-        `python train.py env=offline algo=cpl env.path=log.npz annotator.path=labels.npz`
-
     Args:
         policy: Acts by `net`.
         net: The policies, as a preference model.
         env: Holds the log.
         annotator: Holds the labels.
         bc_updates: Updates of behaviour cloning. With 0, the first step is on the labels too.
-        bc_batch_size: Steps in each, for each member.
-        bc_lr: Their learning rate.
     """
 
     needs: ClassVar[Needs] = dict.fromkeys([LOGGED, VECTORS], "Use algo=awr, or env=offline.")

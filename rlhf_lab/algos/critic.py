@@ -15,15 +15,7 @@ from rlhf_lab.nets.encoders import Encoder, batch_limit, linear_head
 
 
 class Critic(nn.Module):
-    """The state value V(s), for PPO and AWR.
-
-    Args:
-        spec: The environment's observations.
-        policy: Its features are the critic's input where `hidden` is None.
-        hidden: The layer widths of an encoder of the critic's own.
-        activation: That encoder's activation.
-        normalise: Whether it standardises observations.
-    """
+    """V(s), for PPO and AWR. With no `hidden`, it reads the policy's features."""
 
     def __init__(
         self,

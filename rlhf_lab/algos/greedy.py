@@ -12,9 +12,6 @@ class Greedy(OfflineAlgo):
 
     A classifier is such a reward model, of a text and a class.
 
-    Example:
-        `python train.py env=topics`, which picks `algo=greedy` itself
-
     Args:
         policy: A `BestAnswer`.
     """

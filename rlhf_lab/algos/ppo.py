@@ -30,32 +30,8 @@ from rlhf_lab.nets.optimiser import Optimiser
 class PPO(Algo):
     """Proximal policy optimisation (Schulman et al., 2017; arXiv:1707.06347).
 
-    Example:
-        rlhf-lab train env=cartpole algo=ppo algo.clip_range=0.1
-
     Args:
-        spec: The environment's observations and actions.
         policy: The policy to improve.
-        rng: The source of actions, batches and first weights.
-        num_envs: Environments stepped together.
-        n_steps: Steps that each takes in an iteration.
-        gamma: The discount.
-        gae_lambda: The λ of generalised advantage estimation.
-        epochs: Passes over an iteration's steps.
-        batch_size: Steps in an update.
-        lr: The learning rate.
-        adam_eps: Adam's epsilon.
-        clip_range: How far the probability ratio may move from 1.
-        decay_lr: Lower the learning rate linearly to 0 over the run.
-        decay_clip: The same for the clip range.
-        vf_coef: The weight of the critic's loss.
-        ent_coef: The weight of the entropy bonus.
-        max_grad_norm: The limit on the gradient's norm, or None.
-        scale_rewards: Centre and scale the rewards, unless they are already signs.
-        critic_hidden: The critic's layer widths. None shares the policy's encoder.
-        critic_activation: The critic's activation.
-        critic_normalise: Standardise the critic's observations by their running statistics.
-        kl_coef: For text, the penalty on each nat from the reference policy.
     """
 
     needs_with: ClassVar[dict[str, Needs]] = KL_NEEDS

@@ -28,26 +28,11 @@ class Reinforce(Algo):
     The loss is -mean((α·M + W)·A). M is the log-probability of the manager's latent, if the policy
     has one, W that of the rest of the action, and A the discounted return.
 
-    Example:
-        rlhf-lab train env=cartpole algo=reinforce reward_model=env
-
     Args:
-        spec: The environment's observations and actions.
         policy: The policy to improve.
-        rng: The source of actions, batches and first weights.
-        num_envs: Environments stepped together.
-        n_steps: Steps that each takes in an iteration. Returns stop at its end.
-        gamma: The discount.
-        lr: The learning rate.
-        standardise: Standardise the returns of each reward over the iteration.
-        mean_over_tokens: Average an action's log-probability over its tokens, instead of summing.
-        ent_coef: The weight of the entropy bonus.
-        kl_coef: For text, the penalty on each nat from the reference policy.
         manager_weight: α.
         manager_lr: If set, worker and manager take turns, each with its own parameters and a
             fresh optimiser, and `lr` is the worker's.
-        max_grad_norm: The limit on the gradient's norm, or None.
-        max_grad_value: The limit on each of its elements, or None.
     """
 
     needs_with: ClassVar[dict[str, Needs]] = KL_NEEDS | {

@@ -51,41 +51,13 @@ class SAC(Algo):
     The defaults are the paper's algorithm. The arguments from `td_steps` on make it learn in
     minutes on one core, and conf/tuned/algo/sac/dmc.yaml turns them on.
 
-    Example:
-        rlhf-lab train env=dmc env.id=walker-walk algo=sac reward_model=env algo.td_steps=5
-
     Args:
-        spec: The environment's observations and actions.
         policy: Its `sample` must be differentiable.
-        rng: The source of actions, batches and the critics' first weights.
-        num_envs: Environments stepped together.
-        n_steps: Steps that each takes between bursts of updates.
-        updates_per_step: Critic updates for each environment step.
-        learning_starts: Steps of uniformly random actions before the first update.
-        buffer_size: How many of the latest steps are learned from.
-        gamma: The discount.
-        batch_size: Transitions in an update.
-        lr: The learning rate of the policy and the critics.
-        critic_hidden: The critics' layer widths.
-        tau: How far the target critics move towards the critics.
-        target_every: Critic updates between those moves.
-        temperature: The initial weight of the entropy bonus.
-        temperature_lr: Its learning rate.
-        hand_over_updates: Extra updates when a reward model stops exploring.
         td_steps: The n of n-step returns, with no off-policy correction.
         policy_every: Critic updates for each update of the policy, as in TD3.
-        critic_normalise: Standardise the critics' observations by their running statistics.
         layer_norm: Put LayerNorm in the critics (Ball et al., 2023; arXiv:2302.02948).
         reward_std: Centre the rewards and scale them to this standard deviation, so that a
             learned reward's arbitrary scale does not matter. None leaves them as they are.
-        target_pessimism: The critics' target mixes the twins' mean (0) and their minimum (1).
-        policy_pessimism: The same, for the value that the policy maximises.
-        target_entropy: What the temperature aims for, for each action dimension.
-        weight_decay: AdamW's, for the policy and the critics.
-        hold_random_actions: Before `learning_starts`, keep each action for `n_steps` steps.
-            That reaches states which independent actions never do.
-        cache_rewards: Reward the buffer once for each version of the reward model, instead of
-            rewarding every batch.
     """
 
     needs: ClassVar[Needs] = ONLINE | {

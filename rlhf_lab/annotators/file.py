@@ -27,15 +27,10 @@ class FileAnnotator(Annotator):
 
     The noise model corrupts all but the vetted ones.
 
-    Example:
-        `python train.py annotator=file annotator.path=labels.npz`
-
     Args:
         env: The task.
         ground_truth: The true rewards, and the record of which labels are wrong.
         noise_model: Makes the labels err.
-        path: For control: an .npz of preferences. Tasks on text read env.path.
-        vetted: How many of its first labels have been checked.
     """
 
     needs: ClassVar[Needs] = {

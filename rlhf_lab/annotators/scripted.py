@@ -20,13 +20,9 @@ class ScriptedAnnotator(Annotator):
 
     Its first `vetted` answers are corrected, and their errors go into a confusion matrix.
 
-    Example:
-        `python train.py noise_model=stochastic annotator.vetted=50`
-
     Args:
         ground_truth: The true rewards, and the record of which labels are wrong.
         noise_model: Makes the labels err.
-        vetted: How many of the first answers are checked, and so are right and known to be.
     """
 
     needs: ClassVar[Needs] = dict.fromkeys(

@@ -52,18 +52,7 @@ class Console(gymnasium.Wrapper):
 
 
 class Atari(GymEnv):
-    """As in Mnih et al. (2015): 84 by 84 in grey, four frames a step, the last four stacked.
-
-    Example:
-        `python train.py env=atari env.id=Breakout algo=ppo`
-
-    Args:
-        id: The game.
-        segment_steps: The length of each segment in a pair.
-        episode_steps: The time limit: half an hour of play.
-        max_noops: An episode starts with 1 to this many idle frames.
-        score_rows: [[top, bottom], ...] of 84 rows to hide from the reward; None: the known ones.
-    """
+    """As in Mnih et al. (2015): 84 by 84 in grey, four frames a step, the last four stacked."""
 
     lacks: ClassVar[set[str]] = {VECTORS, BOUNDED, LOGGED}
     preview = None

@@ -25,22 +25,11 @@ class Chat(DatasetEnv):
     Texts can be long, so they stay in the file, and everything else refers to them by number. A
     *side* is a prompt with one of its responses.
 
-    Example:
-        `python train.py env=chat algo=dpo env.path=preferences.jsonl`
-
     Args:
         columns: Names and spellings, where they are not the usual ones.
-        model: The model to start from, by name or folder.
         path: Anything that `Preferences.load` takes by name.
-        test_path: The votes to score on. By default, some prompts are held out.
-        test_share: The share of the prompts to hold out.
         checked: A table of `row` and `winner`, whose answers are known to be right.
-        max_tokens: Of a prompt and its response together.
-        samples: How many held-out prompts the tuned and the base model answer in the end.
-        max_new_tokens: Of each of those replies.
-        temperature: At which they are sampled.
         judge: A reward model or a language model that compares them; None: no win rate.
-        judge_url: The OpenAI-compatible endpoint that serves the judge.
     """
 
     task = "chat"

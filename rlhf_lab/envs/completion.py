@@ -29,22 +29,6 @@ class Completion(OneStepEnv):
 
     The true reward is the judge's probability of `label`, for the completion alone. A judge with
     one output is a reward model: it reads the prompt too, and its output is the reward.
-
-    Example:
-        `python train.py env=completion algo=reinforce`
-
-    Args:
-        model: Any causal Hugging Face model, or a folder.
-        judge: A classifier, an NLI model or a reward model.
-        label: The true reward is the judge's probability of this.
-        path: A file of prompts or conversations; None: 240 openings of reviews. A fifth is held
-            out.
-        prompt_column: The column of prompts. None: prompt, text, question or instruction.
-        max_prompt_tokens: A longer prompt keeps its end, or its latest turns.
-        max_new_tokens: The most tokens of a completion.
-        group: Completions of each prompt, so that an annotator can compare them.
-        encoding: The files' encoding, such as cp1251; None: detect it.
-        judge_format: How a reward model reads a prompt and a completion: see `RewardFormat`.
     """
 
     task = "completion"

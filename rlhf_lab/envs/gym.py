@@ -62,17 +62,7 @@ def _quiet_mujoco() -> Iterator[None]:
 
 
 class GymEnv(Simulator):
-    """Any environment that is registered with Gymnasium (Towers et al., 2024).
-
-    Example:
-        `python train.py env=gym env.id=Acrobot-v1`
-
-    Args:
-        id: Such as `Acrobot-v1`, or `my_module:MyTask-v0` to import the module that registers it.
-        segment_steps: The length of each segment in a pair.
-        episode_steps: The time limit. None: the environment's own, or else 1,000.
-        kwargs: For `gymnasium.make`.
-    """
+    """Any environment that is registered with Gymnasium (Towers et al., 2024)."""
 
     preview: ClassVar[str | None] = "rlhf_lab.envs.registry.preview"
 

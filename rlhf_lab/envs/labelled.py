@@ -132,17 +132,8 @@ class Topics(LabelledEnv):
     """Text classification from a few clean labels and many noisy ones, as in Hedderich et al.
     (2020).
 
-    Example:
-        `python train.py env=topics reward_model=confusion`
-
     Args:
-        path: A public data set, a folder like it, or one file.
-        clean: The first so many items of train_clean keep their clean labels; None: all.
         pool: Where the noisy items come from: see `conf/env/shared/labelled.yaml`.
-        dev_items: The first so many pick the epoch to keep; None: a seventh of clean, at least 10.
-        text_column: The column of texts. None: text, title, sentence or the like.
-        label_column: The column of classes. None: label, class, topic or the like.
-        encoding: The files' encoding, such as cp1251; None: detect it.
     """
 
     task = "classes"
@@ -172,15 +163,8 @@ class Topics(LabelledEnv):
 class Tagging(LabelledEnv):
     """Token tagging from a few clean sentences and many noisy ones, as in Hedderich et al. (2020).
 
-    Example:
-        `python train.py env=ner reward_model=confusion`
-
     Args:
-        path: A public data set, a folder like it, or one CoNLL file.
-        clean: The first so many items of train_clean keep their clean labels; None: all.
         pool: Where the noisy items come from: see `conf/env/shared/labelled.yaml`.
-        dev_items: The first so many pick the epoch to keep; None: a seventh of clean, at least 10.
-        encoding: The files' encoding, such as cp1251; None: detect it.
     """
 
     task = "tags"

@@ -28,16 +28,6 @@ class Offline(Env, Logged, Playable, Filmable):
     """Logged episodes in place of a simulator, for offline RL as in AWR (Peng et al., 2019).
 
     Each of the `num_envs` reads the log from a place of its own. A simulator only evaluates.
-
-    Example:
-        `python train.py env=offline env.path=log.npz annotator.path=labels.npz`
-
-    Args:
-        path: An .npz of episodes, or a Minari data set's folder or id.
-        id: A Gymnasium environment to evaluate in; None: the run has no score.
-        segment_steps: The length of each segment, where an annotator is asked about the log.
-        episode_steps: The time limit in evaluation; None: the environment's own.
-        kwargs: For gymnasium.make.
     """
 
     lacks: ClassVar[set[str]] = {ACTING}

@@ -62,15 +62,8 @@ def _prepare_rendering() -> bool:
 class PoolEnv(Simulator):
     """DeepMind Control (Tassa et al., 2018) and Meta-World (Yu et al., 2019), through envpool.
 
-    Example:
-        `python train.py env=dmc env.id=walker-walk algo=sac`
-
     Args:
-        suite: `dmc` or `metaworld`.
-        id: Such as `walker-walk` or `button-press`.
         segment_steps: The length of each segment in a pair.
-        episode_steps: The time limit. None: the task's own.
-        kwargs: For envpool.
         train_episode_steps: A shorter limit in training, which then sees more starting states.
     """
 

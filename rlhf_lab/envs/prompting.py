@@ -102,22 +102,8 @@ class Prompting(ExampleEnv[Question]):
     """Picks the solved examples that help a frozen model with a question, as in PromptPG (Lu et
     al., 2023).
 
-    Example:
-        `python train.py env=prompting algo=reinforce reward_model=env`
-
     Args:
         answerer: The frozen model.
-        path: A public data set's name, or a file of questions and answers.
-        test_path: A file of test questions; None: hold a fifth out.
-        question_column: The column of questions. None: question, prompt, input or text.
-        answer_column: The column of answers. None: answer, label, target or output.
-        template: `{}` is the question; an example's answer follows.
-        answers: `choice` among the training answers, `free` text, or `auto`: choice if few.
-        candidates: Solved examples to pick from, drawn from the training questions.
-        shots: How many examples go into a prompt.
-        questions: How many to train on; None: all.
-        group: Tries at each question, so that an annotator can compare them.
-        encoding: The files' encoding, such as cp1251; None: detect it.
     """
 
     def __init__(
@@ -169,18 +155,8 @@ class Prompting(ExampleEnv[Question]):
 class TabMWP(ExampleEnv[tabmwp.Problem]):
     """Picks examples for TabMWP's problems about tables, as in PromptPG (Lu et al., 2023).
 
-    Example:
-        `python train.py env=tabmwp algo=reinforce reward_model=env`
-
     Args:
         answerer: The frozen model.
-        path: Training problems: a public file, or one like it.
-        test_path: The test problems. None: hold a fifth out.
-        solutions: Show the examples' working (the paper's TQ-SA), not only the answer (TQ-A).
-        candidates: Solved examples to pick from, drawn from the training questions.
-        shots: How many examples go into a prompt.
-        questions: How many to train on; None: all.
-        group: Tries at each question, so that an annotator can compare them.
     """
 
     def __init__(

@@ -34,16 +34,10 @@ class PreferenceEnv(DatasetEnv):
     The reward is learned from the file's votes, as in Stiennon et al. (2020), "Learning to
     summarize from human feedback".
 
-    Example:
-        python train.py env=text_preferences env.path=preferences.jsonl
-
     Args:
         encoder: The reward model's encoder, whose `max_tokens` decides what is cut.
         columns: Names and spellings, where they are not the usual ones.
         path: Anything that `Preferences.load` takes by name.
-        test_path: The votes to score on. By default, some prompts are held out.
-        test_share: The share of the prompts to hold out.
-        clean: How many of the first votes have been checked.
     """
 
     task = "preferences"

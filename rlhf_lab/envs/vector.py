@@ -28,15 +28,9 @@ class GymVectorEnv(Simulator):
     If it gives tensors, it is given tensors, and no observation or action leaves its device in
     training. Pendulum-v1 and CartPole-v1 run on tensors on the run's device.
 
-    Example:
-        `python train.py env=vector env.id=CartPole-v1 algo=ppo algo.num_envs=64`
-
     Args:
-        id: Such as `my_module:MyTask-v0`, which imports the module that registers it.
-        segment_steps: The length of each segment in a pair.
         episode_steps: Passed on as `max_episode_steps`. None: the registered limit, or else the
             environment ends its own episodes, and evaluation does after 1,000 steps.
-        kwargs: For `gymnasium.make_vec`.
     """
 
     replayable = False

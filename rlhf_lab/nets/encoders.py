@@ -23,14 +23,7 @@ def as_picture(obs: Tensor) -> Tensor:
 
 
 class Encoder(nn.Module):
-    """An MLP, which for pictures follows the convolutions of Mnih et al. (2015).
-
-    Args:
-        spec: The environment's observations.
-        hidden: Layer widths. The last is the number of features.
-        activation: relu, leaky_relu or tanh.
-        normalise: Standardise vector observations by their running statistics.
-    """
+    """An MLP, which for pictures follows the convolutions of Mnih et al. (2015)."""
 
     def __init__(self, spec: Spec, hidden: Sequence[int], activation: str, normalise: bool) -> None:
         super().__init__()

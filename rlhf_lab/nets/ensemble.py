@@ -99,11 +99,6 @@ class RewardEnsemble(Ensemble):
         torch.Size([4, 5])
 
     Args:
-        spec: The environment's observations and actions.
-        members: Networks in the ensemble.
-        hidden: Layer widths.
-        tanh_output: Bound each reward to (-1, 1), as the papers do.
-        normalise: Standardise vector inputs by their statistics before the first labels.
         sparse: For vectors, use `SparseMlp`, which favours simple functions of few inputs.
         additive: With `sparse`, use `AdditiveMlp` instead, which is for dozens of inputs.
         bfloat16: Compute the MLP in it. That halves the time of wide layers, where the hardware

@@ -25,9 +25,6 @@ class PolicyEnsemble(Ensemble):
         torch.Size([4, 5])
 
     Args:
-        spec: The environment's observations and actions.
-        members: Policies in the ensemble.
-        hidden: Layer widths.
         temperature: The paper's α.
         contrastive_bias: The paper's λ. Below 1, it keeps the policy close to the data.
         normalise: Standardise observations by their statistics in the log.

@@ -25,12 +25,8 @@ class Scorer(TextEnsemble):
 
     The members are linear heads, so their mean exports as one Hugging Face classifier.
 
-    Example:
-        `python train.py env=text_preferences env.path=preferences.jsonl`
-
     Args:
         encoder: The Hugging Face encoder.
-        members: Networks in the ensemble.
         hidden: Has no effect.
         tanh_output: Has no effect.
         normalise: Standardise the encoder's features.

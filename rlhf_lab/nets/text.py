@@ -23,9 +23,6 @@ class TextEnsemble(Ensemble):
 
     Args:
         encoder: The Hugging Face encoder.
-        members: Networks in the ensemble.
-        hidden: Layer widths.
-        tanh_output: Bound each reward to (-1, 1), as the papers do.
         normalise: Standardise the encoder's features.
         sparse: Has no effect.
     """
@@ -83,11 +80,7 @@ class TextEnsemble(Ensemble):
 
 
 class Classifier(TextEnsemble):
-    """r(text, class), for every class at once; for tags, at each word.
-
-    Example:
-        `python train.py env=topics reward_model.net.hidden=[128]`
-    """
+    """r(text, class), for every class at once; for tags, at each word."""
 
     tasks = ("classes", "tags")
 
@@ -139,9 +132,6 @@ class ResponseEnsemble(TextEnsemble):
 
     They are encoded apart, so that each distinct text is encoded once, and a long prompt cannot
     crowd its response out.
-
-    Example:
-        `python train.py env=completion reward_model.net.members=5`
     """
 
     tasks = ("examples", "dialogue", "completion")

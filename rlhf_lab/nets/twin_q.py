@@ -17,12 +17,6 @@ class TwinQ(nn.Module):
         >>> critic = TwinQ(Spec((3,), low=(-2.0,), high=(2.0,)), hidden=[64, 64])
         >>> critic(torch.zeros(5, 3), torch.zeros(5, 1)).shape
         torch.Size([2, 5])
-
-    Args:
-        spec: The environment's observations and actions.
-        hidden: Layer widths.
-        normalise: Standardise observations by their running statistics.
-        layer_norm: Put LayerNorm before each ReLU.
     """
 
     def __init__(

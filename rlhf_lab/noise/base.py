@@ -97,11 +97,7 @@ class Informed(Noise):
 
 
 class Chain(Noise):
-    """Applies noise models in turn. One that answers afresh goes first, or it would undo others.
-
-    Example:
-        `python train.py 'noise_model=[myopic,flip]'`
-    """
+    """Applies noise models in turn. One that answers afresh goes first, or it would undo others."""
 
     takes_any_parts = True
 
@@ -139,14 +135,7 @@ class Chain(Noise):
 
 
 class Flip(Noise):
-    """Gives another answer at a fixed rate: the "mistake" teacher of B-Pref (Lee et al., 2021).
-
-    Example:
-        `python train.py noise_model=flip noise_model.rate=0.3`
-
-    Args:
-        rate: The chance that a label is reversed.
-    """
+    """Gives another answer at a fixed rate: the "mistake" teacher of B-Pref (Lee et al., 2021)."""
 
     def __init__(self, rng: Stream, rate: Probability = 0.2) -> None:
         super().__init__(rng)
@@ -160,14 +149,6 @@ class Matrix(Noise):
     """Answers j for a true i with probability matrix[i][j].
 
     Without a matrix, each choice is mistaken for the next one at `rate`.
-
-    Example:
-        `python train.py env=topics noise_model=matrix noise_model.rate=0.3`
-
-    Args:
-        matrix: A row for each true label, in the order of confusion.png, such as
-            [[0.9,0.1],[0.3,0.7]].
-        rate: Without a matrix: the chance that a label becomes the next one.
     """
 
     def __init__(

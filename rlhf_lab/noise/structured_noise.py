@@ -20,14 +20,7 @@ from rlhf_lab.text.codec import TextCodec
 
 
 class LengthBias(Noise):
-    """At a fixed rate, prefers the text with more characters, whatever it says.
-
-    Example:
-        `python train.py env=completion noise_model=length_bias`
-
-    Args:
-        rate: The chance that length decides.
-    """
+    """At a fixed rate, prefers the text with more characters, whatever it says."""
 
     needs: ClassVar[Needs] = {WRITING: "Use env=completion or env=dialogue, or noise_model=flip."}
 
@@ -47,19 +40,7 @@ class LengthBias(Noise):
 
 
 class Systematic(Informed):
-    """Errs on hard pairs only: the closest in true return, or those in one region of states.
-
-    Example:
-        `python train.py noise_model=systematic noise_model.share=0.4`
-
-    Args:
-        error: The chance that a hard pair is reversed; 0.5 is a coin toss.
-        where: Which pairs are hard: closest (in true return) or region.
-        share: With `closest`: this share of all pairs is hard.
-        feature: With `region`: the observation feature whose mean over a segment decides.
-        low: With `region`: a hard segment has at least this.
-        high: With `region`: and at most this.
-    """
+    """Errs on hard pairs only: the closest in true return, or those in one region of states."""
 
     saved = ("gaps",)
 
@@ -104,14 +85,7 @@ class Systematic(Informed):
 
 
 class Crowd(Noise):
-    """Annotators who take turns, each wrong at a rate of their own.
-
-    Example:
-        `python train.py noise_model=crowd 'noise_model.rates=[0.1,0.5]'`
-
-    Args:
-        rates: How often each annotator is wrong.
-    """
+    """Annotators who take turns, each wrong at a rate of their own."""
 
     saved = ("turn",)
 

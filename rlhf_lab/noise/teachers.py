@@ -16,9 +16,6 @@ log = logging.getLogger(__name__)
 class Stochastic(Informed):
     """Prefers b with probability sigmoid(β·(G_b - G_a)): B-Pref (Lee et al., 2021).
 
-    Example:
-        `python train.py noise_model=stochastic noise_model.beta=0.5`
-
     Args:
         beta: The inverse temperature. With 0 it tosses a coin.
     """
@@ -35,14 +32,7 @@ class Stochastic(Informed):
 
 
 class Myopic(Informed):
-    """Remembers the end of a segment best, G = Σ γ^(H-1-t)·r_t: B-Pref (Lee et al., 2021).
-
-    Example:
-        `python train.py noise_model=myopic noise_model.gamma=0.8`
-
-    Args:
-        gamma: Each step counts this much of the one after it.
-    """
+    """Remembers the end of a segment best, G = Σ γ^(H-1-t)·r_t: B-Pref (Lee et al., 2021)."""
 
     def __init__(self, rng: Stream, gamma: Fraction = 0.9) -> None:
         super().__init__(rng)
@@ -75,12 +65,6 @@ class Skip(Demanding):
     """Declines to choose between two poor segments: B-Pref (Lee et al., 2021).
 
     The question still costs budget.
-
-    Example:
-        `python train.py env=cartpole noise_model=skip`
-
-    Args:
-        skip_below: A poor return is at most this share of a typical segment's return.
     """
 
     def __init__(self, rng: Stream, skip_below: NonNegative = 0.1) -> None:
@@ -93,14 +77,7 @@ class Skip(Demanding):
 
 
 class Equal(Demanding):
-    """Calls two similar segments a tie: B-Pref (Lee et al., 2021).
-
-    Example:
-        `python train.py env=cartpole noise_model=equal`
-
-    Args:
-        equal_within: Returns are similar if closer than this share of a typical segment's return.
-    """
+    """Calls two similar segments a tie: B-Pref (Lee et al., 2021)."""
 
     def __init__(self, rng: Stream, equal_within: NonNegative = 0.1) -> None:
         super().__init__(rng, equal_within)

@@ -14,9 +14,6 @@ from rlhf_lab.nets.text import Classifier
 class BestAnswer(Policy):
     """Has no weights: it gives the answer that the reward network scores highest.
 
-    Example:
-        `python train.py env=topics`
-
     Args:
         reward_net: The classifier, or the reward model for text.
     """

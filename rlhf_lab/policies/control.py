@@ -66,15 +66,6 @@ class ControlPolicy(Policy):
         >>> policy = ControlPolicy(Spec((4,), choices=2), hidden=[32])
         >>> policy.greedy(torch.zeros(5, 4)).shape
         torch.Size([5])
-
-    Args:
-        spec: The environment's observations and actions.
-        hidden: Layer widths.
-        activation: relu, leaky_relu or tanh.
-        normalise: Standardise vector observations by their running statistics.
-        std: The standard deviation of continuous actions, on a range of -1 to 1.
-        final_std: If set, `std` moves to it linearly over the run.
-        learn_std: Learn the standard deviation, starting from `std`.
     """
 
     def __init__(

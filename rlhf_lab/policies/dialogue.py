@@ -20,13 +20,6 @@ from rlhf_lab.text.codec import SEPARATOR, unpack
 class DialoguePolicy(Policy):
     """VHRED as a hierarchical policy: a manager picks a latent, a worker the words (Saleh et al.,
     2020).
-
-    Example:
-        `python train.py env=dialogue algo=vhrl`
-
-    Args:
-        reparameterise: Let the words' gradient reach the prior through the latent. It is right only
-            for on-policy updates.
     """
 
     def __init__(self, spec: TextSpec, reparameterise: bool = False) -> None:

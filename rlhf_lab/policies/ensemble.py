@@ -15,9 +15,6 @@ STD = 0.5**0.5  # at which a log-density is minus the squared distance
 class EnsemblePolicy(Policy):
     """Acts by the mean output of a `PolicyEnsemble`, and has no other weights.
 
-    Example:
-        `python train.py env=offline algo=cpl env.path=log.npz annotator.path=labels.npz`
-
     Args:
         net: The policies that are fitted to the labels.
     """

@@ -30,15 +30,6 @@ class LanguageModel(Policy):
 
     A few tokens first try the architecture out. One whose cache changes its probabilities writes
     without it, and one that reads padding or later tokens is refused.
-
-    Example:
-        `python train.py env=completion algo=ppo algo.policy.lora_rank=8`
-
-    Args:
-        temperature: The temperature of sampling, and so of the policy that is trained.
-        chat_template: Put a prompt into the model's, if it has one.
-        lora_rank: Train adapters of this rank (the lora extra); None: the model itself.
-        tune_embeddings: Without LoRA: also train the input and output embeddings.
     """
 
     def __init__(

@@ -21,13 +21,8 @@ class Selector(Policy):
     """Draws examples without replacement, by the logits e(question)·e(example): PromptPG (Lu et
     al., 2023).
 
-    Example:
-        `python train.py env=prompting algo.policy.size=64`
-
     Args:
         encoder: The Hugging Face encoder.
-        size: The width of the space in which questions and examples are compared.
-        norm: Centre the encoder's vectors and give them this length; None: leave them.
     """
 
     def __init__(

@@ -21,12 +21,6 @@ class SquashedPolicy(Policy):
     Example:
         >>> policy = SquashedPolicy(Spec((3,), low=(-2.0,), high=(2.0,)), hidden=[32])
         >>> action, logp = policy.sample(torch.zeros(5, 3), Stream(seed=0))
-
-    Args:
-        spec: The environment's observations and actions.
-        hidden: Layer widths.
-        activation: relu, leaky_relu or tanh.
-        normalise: Standardise observations by their running statistics.
     """
 
     def __init__(

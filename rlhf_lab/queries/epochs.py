@@ -19,13 +19,8 @@ class Epochs(LabelSource):
 
     The first is clean. Each later one has a fresh noisy subsample, and then the clean set.
 
-    Example:
-        `python train.py env=topics labels.subsample=200`
-
     Args:
         annotator: Gives the labels.
-        budget: The most items to use, clean ones included; None: all.
-        subsample: Noisy items in an epoch; None: as many as there are clean ones.
         together: Put both into one set in every epoch instead.
     """
 

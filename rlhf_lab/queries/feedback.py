@@ -27,19 +27,11 @@ PICTURE_BYTES = 2**30  # the most that pictures kept only for queries may take u
 class Feedback(LabelSource):
     """Spends a budget of questions in rounds, as B-Pref does (Lee et al., 2021).
 
-    Example:
-        `python train.py labels.budget=500 labels.rounds=20 sampler=disagreement`
-
     Args:
         annotator: Answers them.
         budget: Pairs to ask about, never exceeded. None: all that a file has.
-        rounds: A round asks for `budget / rounds` pairs, scaled by the schedule.
-        every: Steps between rounds. None: spread the rounds evenly.
-        wait_steps: Before the first round, but no more than a tenth of the run.
         schedule: Whether rounds stay the same size, shrink or grow.
         sampler: Picks the pairs. None: at random.
-        candidates: Pairs that the sampler looks at for each one that it picks.
-        history: Pairs are drawn from this many of the latest steps.
         spread: With `every=None`, the share of the run that the rounds are spread over.
     """
 

@@ -47,32 +47,20 @@ class QuerySampler(Part):
 
 
 class Uniform(QuerySampler):
-    """Picks pairs at random.
-
-    Example:
-        `python train.py reward_model=adaptive sampler=uniform`
-    """
+    """Picks pairs at random."""
 
     random = True
 
 
 class Disagreement(QuerySampler):
-    """Ranks by the spread of the members' probabilities: B-Pref (Lee et al., 2021).
-
-    Example:
-        `python train.py sampler=disagreement`
-    """
+    """Ranks by the spread of the members' probabilities: B-Pref (Lee et al., 2021)."""
 
     def score(self, logp: Tensor) -> Tensor:
         return logp[:, :, 0, 0].exp().std(0, correction=0)
 
 
 class Entropy(QuerySampler):
-    """Ranks by the mean of the members' entropies: B-Pref (Lee et al., 2021).
-
-    Example:
-        `python train.py sampler=entropy`
-    """
+    """Ranks by the mean of the members' entropies: B-Pref (Lee et al., 2021)."""
 
     def score(self, logp: Tensor) -> Tensor:
         return -(logp.exp() * logp).sum((-2, -1)).mean(0)
@@ -80,9 +68,6 @@ class Entropy(QuerySampler):
 
 class KCenter(QuerySampler):
     """Picks the pairs that lie farthest from those labelled: B-Pref (Lee et al., 2021).
-
-    Example:
-        `python train.py sampler=kcenter_disagreement`
 
     Args:
         shortlist: A sampler that first narrows the candidates down to half.
@@ -107,9 +92,6 @@ class Promising(QuerySampler):
 
     A policy ends up among the best segments, and a large difference shows through noise. It
     measures vectors, so on pictures and text it picks at random.
-
-    Example:
-        `python train.py sampler=promising`
     """
 
     picks_hard_pairs = False

@@ -7,15 +7,7 @@ from rlhf_lab.core.settings import BelowOne
 
 
 class Bonus(Part):
-    """The mean plus a decaying multiple of the spread: RUNE (Liang et al., ICLR 2022).
-
-    Example:
-        `python train.py reward_model=rune`
-
-    Args:
-        bonus_weight: The weight of the members' standard deviation, at first.
-        bonus_decay: The share of that weight lost at each environment step.
-    """
+    """The mean plus a decaying multiple of the spread: RUNE (Liang et al., ICLR 2022)."""
 
     def __init__(self, bonus_weight: float = 0.05, bonus_decay: BelowOne = 1e-5) -> None:
         self.initial, self.decay = bonus_weight, bonus_decay

@@ -15,12 +15,8 @@ from rlhf_lab.core.spec import REWARDED, TextSpec
 class TrueReward(RewardModel):
     """The environment's own reward: as well as any learned one could do.
 
-    Example:
-        `python train.py reward_model=env`
-
     Args:
         ground_truth: The true rewards, and the record of which labels are wrong.
-        sign_only: Train on -1, 0 or 1, as is usual for Atari.
     """
 
     needs: ClassVar[Needs] = EPISODES | {REWARDED: "Use reward_model=rime, with annotator=file."}
@@ -40,9 +36,6 @@ class TrueReward(RewardModel):
 class CompositeReward(RewardModel):
     """The environment's rewards, each standardised before it is weighted, as in Saleh et al.
     (2020).
-
-    Example:
-        `python train.py env=dialogue reward_model=composite`
 
     Args:
         ground_truth: The true rewards, and the record of which labels are wrong.
@@ -64,14 +57,7 @@ class CompositeReward(RewardModel):
 
 
 class Constant(RewardNet):
-    """The same reward at every step.
-
-    Example:
-        `python train.py env=cartpole reward_model=constant`
-
-    Args:
-        value: The reward.
-    """
+    """The same reward at every step."""
 
     def __init__(self, value: float = 1.0) -> None:
         super().__init__()
@@ -83,9 +69,6 @@ class Constant(RewardNet):
 
 class FixedReward(RewardModel):
     """Serves a network as it is. With `Constant`, it shows what episode length alone teaches.
-
-    Example:
-        `python train.py env=cartpole reward_model=constant`
 
     Args:
         net: The reward network.

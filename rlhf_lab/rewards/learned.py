@@ -25,20 +25,13 @@ class LearnedReward(RewardModel, FitsOffline):
 
     Every `reward_model` that uses labels is this class, with its own denoiser and settings.
 
-    Example:
-        `python train.py reward_model=rime reward_model.warm_start=true`
-
     Args:
         labels: Decides when to ask, and stores the answers.
         net: The ensemble.
         trainer: Fits it.
         bonus: Turns the members' rewards into one, as RUNE does. None: their mean.
         explore: Serve state entropy as the reward until the first labels, as PEBBLE does.
-        explore_steps: For how long. None: a tenth of the run.
-        reset_critic: Then start the algorithm's critics afresh.
         warm_start: Meanwhile, fit the ensemble to state entropy, as RIME does.
-        warm_start_updates: In all.
-        warm_start_batch_size: Steps in each.
     """
 
     needs: ClassVar[Needs] = {}

@@ -22,14 +22,7 @@ MAX_LOG_REWARD = 40.0  # the square of a reward must still fit a float32
 
 
 class DensityRatio(RewardNet):
-    """PDEIL's reward, ρ_E(s)·π_E(a|s) / (α·ρ_E(s) + (1 - α)·ρ_π(s)) (Liu et al., 2021).
-
-    Example:
-        `python train.py reward_model=pdeil reward_model.demonstrations=shown.npz`
-
-    Args:
-        alpha: The expert's share of the denominator; less lowers bias and raises variance.
-    """
+    """PDEIL's reward, ρ_E(s)·π_E(a|s) / (α·ρ_E(s) + (1 - α)·ρ_π(s)) (Liu et al., 2021)."""
 
     centre: Tensor
     scale: Tensor
@@ -84,14 +77,8 @@ class DensityRatio(RewardNet):
 class PDEIL(RewardModel):
     """A reward from demonstrations, with no labels (Liu et al., 2021).
 
-    Example:
-        `python train.py reward_model=pdeil reward_model.demonstrations=shown.npz`
-
     Args:
         net: The reward network.
-        demonstrations: An .npz file, a public file's name, or a Minari data set's folder or id.
-        learner_steps: The latest steps, to which the learner's density is fitted.
-        classifier_steps: The most demonstrated steps that the SVM for discrete actions sees.
     """
 
     needs: ClassVar[Needs] = {VECTORS: "Use reward_model=rime."}

@@ -29,17 +29,9 @@ def crop(pairs: Segments, start: Tensor, length: Tensor) -> Segments:
 class Surf(Augmentation):
     """SURF (Park et al., 2022): cropped segments, and pseudo-labels for unlabelled pairs.
 
-    Example:
-        `python train.py reward_model=surf`
-
     Args:
         labels: The label source.
         net: The reward network.
-        crop_share: Crops are up to this much shorter or longer than a segment.
-        unlabelled_ratio: Unlabelled pairs for each labelled one.
-        unlabelled_batch_size: Unlabelled pairs in an update, for each member. The paper has 512.
-        confidence: What a member needs to label a pair itself.
-        unlabelled_weight: The weight of the loss on those.
     """
 
     needs: ClassVar[Needs] = {NUMERIC: "Use reward_model=rime."}

@@ -38,18 +38,8 @@ class RewardTrainer(Part):
         net: The model.
         denoiser: Decides what to make of each label.
         augmentation: Adds to the labelled pairs, as SURF does.
-        lr: AdamW's learning rate.
         lr_warmup: Raise it from 0 at the start, as RIME does, for longer the more rounds there are.
-        weight_decay: AdamW's.
-        batch_size: Labels in an update, for each member.
-        max_epochs: In a round.
-        min_epochs: Before a round may stop early.
-        max_updates: In a round. None: no limit.
-        stop_accuracy: A round stops once its training accuracy is above this.
-        label_smoothing: Train towards (1 - this, this) instead of (1, 0).
-        max_grad_norm: None: no clipping.
         penalty: The coefficient of the model's `complexity` in the loss.
-        lr_warmup_unit: What the warm-up counts.
     """
 
     saved: ClassVar[tuple[str, ...]] = (

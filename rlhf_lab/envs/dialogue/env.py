@@ -34,18 +34,10 @@ class Dialogue(Env):
 
     A step is one of the bot's replies. The user is the pre-trained model, and never changes.
 
-    Example:
-        `python train.py env=dialogue algo=vhrl reward_model=composite`
-
     Args:
         pretraining: Trains the starting model.
         models: Computes the rewards that need a model.
         rewards: The weight of each reward. 0: only logged; None: off.
-        path: A public data set's name, or a file of conversations.
-        checkpoint: Start from this saved model, or this run's, instead of pre-training.
-        turns: The bot's replies in a conversation.
-        partner: The user's line that a reply is compared with: previous or next.
-        encoding: The files' encoding, such as cp1251; None: detect it.
     """
 
     task = "dialogue"

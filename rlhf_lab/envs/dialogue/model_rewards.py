@@ -18,20 +18,7 @@ UNKNOWN_VALENCE = -0.5  # of a line with an unknown word
 
 
 class ModelRewards:
-    """The rewards of Saleh et al. (2020) that need a model. Each is loaded when first needed.
-
-    Example:
-        `python train.py env=dialogue env.rewards.toxicity=1.0`
-
-    Args:
-        toxicity: A classifier, or an NLI model to ask zero-shot.
-        toxic_label: The label of `toxicity` that means toxic.
-        emotion: The classifier for the deepmoji rewards.
-        valences: The sentiment of each of `emotion`'s labels; any other has 0.
-        infersent: The encoder for `infersent_coherence`.
-        use: The encoder for `USE_similarity`.
-        word_vectors: Any encoder, for its input embeddings.
-    """
+    """The rewards of Saleh et al. (2020) that need a model. Each is loaded when first needed."""
 
     def __init__(
         self,

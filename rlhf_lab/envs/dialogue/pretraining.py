@@ -37,25 +37,8 @@ Report = dict[str, float]
 class Pretraining:
     """Trains VHRED (Serban et al., 2017) on the conversations, and caches it.
 
-    Example:
-        `python train.py env=dialogue env.pretraining.updates=2000`
-
     Args:
-        seed: Apart from the run's, so that all runs start from one cached model.
-        vocabulary: How many of the commonest words to keep.
-        min_count: How often a word must occur to be in it.
-        embedding: The width of a word.
-        encoder: The width of the line encoder, in each direction.
-        hidden: The width of the context, the prior and the decoder.
-        latent: The width of the manager's choice.
-        max_tokens: The most tokens of a line.
-        max_lines: The most lines of a conversation to pre-train on.
-        context: The latest lines, which a reply is based on.
         updates: How many gradient steps to take.
-        batch_size: Conversations in an update.
-        lr: The learning rate, which falls to 0 over the last 40% of the updates.
-        anneal_updates: The KL's weight rises to 1 over these.
-        free_nats: The KL a line that costs nothing, which keeps the latent in use.
     """
 
     seed: Natural = 0
