@@ -31,6 +31,8 @@ from rlhf_lab.rewards.learned import fit_round
 from rlhf_lab.rewards.trainer import RewardTrainer
 from rlhf_lab.text.codec import TextCodec
 
+USUAL_ROWS = 1000  # that a loaded reward is taken to have been fitted to, if it does not say
+
 
 def fit_reward(
     data: Preferences,
@@ -121,6 +123,7 @@ def load_reward(
     parts = config["reward_model"]
     kept = ["net", "trainer"] + ["denoiser"] * needs_only_labels(parts)
     own = {key: config[key] for key in ("seed", "encoder", "rounds") if key in config}
+    own["rows"] = config.get("rows") or select(config, "labels.budget") or USUAL_ROWS
     own["reward_model"] = {name: parts[name] for name in kept if name in parts}
     return FittedReward(own, source.spec, source.device, network, method, loaded=True)
 
@@ -213,8 +216,9 @@ class FittedReward:
         labels = together.labels(self.spec, each_vote=True).to(self.device)
         if not labels.mask.any():
             raise LabError("data has no answers to fit: every label is missing.")
+        share = len(data) / (len(together) + self.config.get("rows", 0))
         with threads(self.config["threads"]), torch.enable_grad():
-            for _ in range(rounds or math.ceil(self.config["rounds"] * len(data) / len(together))):
+            for _ in range(rounds or math.ceil(self.config["rounds"] * share)):
                 # New scales for its inputs would change what a loaded network has learned.
                 fitted = trainer.fit(labels) if self.loaded else fit_round(trainer, net, labels)
                 if not math.isfinite(fitted["reward/loss"]):
@@ -225,7 +229,8 @@ class FittedReward:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes the network and its method's settings, but not the data."""
-        SavedReward.write(Path(folder).expanduser(), self.config, asdict(self.spec), self.net)
+        config = self.config | {"rows": self.config.get("rows", 0) + len(self.data or ())}
+        SavedReward.write(Path(folder).expanduser(), config, asdict(self.spec), self.net)
 
     def _score_steps(self, codec: Codec, obs: Any, actions: Any) -> np.ndarray:
         obs, actions = _arrays(obs), np.asarray(_arrays(actions))

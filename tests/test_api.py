@@ -93,6 +93,11 @@ def test_a_loaded_reward_is_fitted_further_from_its_weights(saved_by, tmp_path):
     assert len(loaded.p_wrong) == len(FEW)
 
 
+def test_a_few_new_labels_do_not_undo_a_loaded_reward(tmp_path):
+    fit_reward(DATA, "bradley_terry").save(tmp_path)
+    assert correlation(rlhf_lab.load_reward(tmp_path).fit(FEW)) > 0.85  # 0.76 after all ten rounds
+
+
 def test_a_denoiser_object_is_not_replaced_unasked_when_its_reward_is_loaded(tmp_path):
     fit_reward(FEW, Rime(threshold_alpha=2), rounds=1).save(tmp_path)
     with pytest.raises(LabError, match="method="):
