@@ -49,7 +49,8 @@ class Reviewer(Stateful):
         losses = self.denoiser.loss(logits, doubtful)
         check_shape(self.denoiser, "loss", losses, logits.shape[:-1], "[member, batch, position]")
         plain = Denoiser().loss(logits, believed[None])
-        return torch.where(labels.vetted[:, None], plain, losses).mean()
+        used = (doubtful.weight > 0) | labels.vetted[:, None]  # as in `RewardTrainer`
+        return torch.where(labels.vetted[:, None], plain, losses).sum() / used.sum().clamp(min=1)
 
     def review(self, ids: Tensor, margins: Tensor) -> Verdict:
         self.margins[ids] = margins
