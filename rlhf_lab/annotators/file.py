@@ -25,7 +25,7 @@ from rlhf_lab.noise.base import Noise
 class FileAnnotator(Annotator):
     """Labels that were given before the run: its own file's, or a data set's.
 
-    The noise model corrupts all but the vetted ones.
+    The noise model corrupts all but the checked ones.
 
     Args:
         env: The task.

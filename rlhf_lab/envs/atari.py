@@ -32,7 +32,7 @@ SCORE_ROWS: dict[str, list[int]] = {
 }
 
 
-class Console(gymnasium.Wrapper):
+class RestoringReset(gymnasium.Wrapper):
     """Resets by restoring the first state. A seeded reset would load the cartridge again."""
 
     def __init__(self, env: gymnasium.Env) -> None:
@@ -86,5 +86,5 @@ class Atari(GymEnv):
         env: gymnasium.Env = gymnasium.make(
             f"ALE/{self.id}-v5", disable_env_checker=True, **options
         )
-        env = wrappers.AtariPreprocessing(Console(env), noop_max=self.max_noops)
+        env = wrappers.AtariPreprocessing(RestoringReset(env), noop_max=self.max_noops)
         return wrappers.TimeLimit(wrappers.FrameStackObservation(env, 4), self.limit)

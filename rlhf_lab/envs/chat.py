@@ -7,19 +7,18 @@ import numpy as np
 import torch
 
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.core.parts import Actor, DatasetEnv
+from rlhf_lab.core.parts import Actor
 from rlhf_lab.core.records import Corpus, Segments
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Count, Fraction, Natural, Positive
 from rlhf_lab.data.checks import with_checks
 from rlhf_lab.data.mapping import Mapping
-from rlhf_lab.data.preferences.base import read_text_preferences
-from rlhf_lab.envs.text import digest, sample, sample_exactly
-from rlhf_lab.envs.text_preferences import split
+from rlhf_lab.envs.text import digest, sample_exactly
+from rlhf_lab.envs.text_preferences import VotesEnv
 from rlhf_lab.text.chat import Content
 
 
-class Chat(DatasetEnv):
+class Chat(VotesEnv):
     """A file's votes, and the Hugging Face model to tune on them.
 
     Texts can be long, so they stay in the file, and everything else refers to them by number. A
@@ -33,7 +32,6 @@ class Chat(DatasetEnv):
     """
 
     task = "chat"
-    score_name = "accuracy"
     advice: ClassVar[dict[str, str]] = {
         "algo": "Use algo=dpo, or algo=reward for a reward model.",
         "reward_model": "Use reward_model=adaptive, or bradley_terry to believe every label.",
@@ -59,19 +57,13 @@ class Chat(DatasetEnv):
         self.model, self.max_tokens = model, max_tokens
         self.judge, self.judge_url = judge, judge_url
         self.replies, self.max_new_tokens, self.temperature = samples, max_new_tokens, temperature
-        file = read_text_preferences(path, columns)
+        super().__init__(columns, path, test_path)
         if checked is not None:
-            file = replace(file, votes=with_checks(file, checked))
-        self.file = self.test_file = file
-        if test_path is not None:
-            self.idle_settings = ("test_share",)
-            self.test_file = read_text_preferences(test_path, columns)
-        votes, self.annotators = file.votes, file.votes.names
-        unanswered = np.isnan(votes.label)
-        same = ~unanswered & np.equal(*file.sides[votes.row].T)
-        dropped = {"with no answer": unanswered.sum(), "with identical responses": same.sum()}
-        usable = np.flatnonzero(~(unanswered | same))
-        self.train, self.test = split(file, self.test_file, usable, dropped, test_share, path)
+            self.file = replace(self.file, votes=with_checks(self.file, checked))
+            self.test_file = self.file if test_path is None else self.test_file
+        file, votes = self.file, self.file.votes
+        self.annotators = votes.names
+        self.split(test_share, {})
         self.test = self._without_overruled(self.test)
         if not len(self.test):
             raise LabError(f"The checks make a tie of every held-out pair of {path}.")
@@ -97,9 +89,6 @@ class Chat(DatasetEnv):
     def agreement(self, votes: np.ndarray, margins: np.ndarray) -> float:
         """Of margins in favour of b with these held-out votes. A margin of 0 counts half."""
         return float(np.sign(margins * (self.test_file.votes.label[votes] - 0.5)).mean() + 1) / 2
-
-    def test_votes(self, count: int | None, seed: int) -> np.ndarray:
-        return np.array(sample(self.test.tolist(), count, Stream(seed)))
 
     def test_prompts(self, seed: int) -> list[Content]:
         """Those to sample replies to. Where there are too few, they come round again."""

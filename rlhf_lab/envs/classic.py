@@ -18,7 +18,7 @@ from torch import Tensor
 
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.state import Stateful
-from rlhf_lab.envs.simulator import VecEnv
+from rlhf_lab.envs.simulator import GymVecEnv
 
 Array = Any  # of NumPy or of PyTorch
 
@@ -30,7 +30,7 @@ class Physics(NamedTuple):
     spread: tuple[float, ...]  # a first state is uniform within this of 0
 
 
-def _swing(env: Any, states: Array, actions: Array, xp: Any) -> tuple[Array, Array, Array]:
+def _pendulum_step(env: Any, states: Array, actions: Array, xp: Any) -> tuple[Array, Array, Array]:
     angle, speed = states.T
     torque = actions[:, 0].clip(-env.max_torque, env.max_torque)
     tilt = (angle + math.pi) % math.tau - math.pi
@@ -40,11 +40,11 @@ def _swing(env: Any, states: Array, actions: Array, xp: Any) -> tuple[Array, Arr
     return xp.stack([angle + speed * env.dt, speed], 1), -cost, cost < 0  # it never terminates
 
 
-def _tip(states: Array, xp: Any) -> Array:
+def _pendulum_obs(states: Array, xp: Any) -> Array:
     return xp.stack([xp.cos(states[:, 0]), xp.sin(states[:, 0]), states[:, 1]], 1)
 
 
-def _balance(env: Any, states: Array, actions: Array, xp: Any) -> tuple[Array, Array, Array]:
+def _cartpole_step(env: Any, states: Array, actions: Array, xp: Any) -> tuple[Array, Array, Array]:
     _, speed, angle, spin = states.T
     cos, sin, mass = xp.cos(angle), xp.sin(angle), env.total_mass
     push = (env.force_mag * (2 * actions - 1) + env.polemass_length * spin**2 * sin) / mass
@@ -56,8 +56,8 @@ def _balance(env: Any, states: Array, actions: Array, xp: Any) -> tuple[Array, A
 
 
 PHYSICS: dict[type, Physics] = {
-    PendulumEnv: Physics(_swing, _tip, (math.pi, 1.0)),
-    CartPoleEnv: Physics(_balance, lambda states, _: states, (0.05,) * 4),
+    PendulumEnv: Physics(_pendulum_step, _pendulum_obs, (math.pi, 1.0)),
+    CartPoleEnv: Physics(_cartpole_step, lambda states, _: states, (0.05,) * 4),
 }
 
 
@@ -69,7 +69,7 @@ def is_classic(env: gymnasium.Env) -> bool:
     return type(env) in PHYSICS and plain
 
 
-class ClassicVecEnv(VecEnv):
+class ClassicVecEnv(GymVecEnv):
     """In NumPy. Gymnasium's own environments draw the first states, so a seed means the same."""
 
     def __init__(self, envs: list[gymnasium.Env]) -> None:
@@ -80,7 +80,7 @@ class ClassicVecEnv(VecEnv):
         self.times = np.zeros(len(envs), int)
 
     def reset(self, which: Sequence[int], seeds: Sequence[int]) -> Sequence[Any]:
-        obs = [self.envs[env].reset(seed=seed)[0] for env, seed in zip(which, seeds, strict=True)]
+        obs = super().reset(which, seeds)
         self.states[which], self.times[which] = [self.envs[env].state for env in which], 0
         return obs
 
@@ -91,12 +91,6 @@ class ClassicVecEnv(VecEnv):
         self.times[rows] = times = self.times[rows] + 1
         obs = self.physics.observe(states, np).astype(np.float32)
         return obs, reward, fell, times >= self.time_limit, np.full(len(rows), np.nan)
-
-    def render(self) -> np.ndarray:
-        raise NotImplementedError  # an environment that renders is not batched
-
-    def close(self) -> None:
-        """It holds nothing."""
 
 
 class ClassicOnTensors(VectorEnv, Stateful):

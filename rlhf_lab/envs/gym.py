@@ -1,50 +1,23 @@
 """Any environment registered with Gymnasium."""
 
 import logging
-import math
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any, ClassVar
 
 import gymnasium
-import numpy as np
 
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Count
 from rlhf_lab.envs.classic import ClassicOnTensors, ClassicVecEnv, is_classic
 from rlhf_lab.envs.registry import DEFAULT_EPISODE_STEPS, probe
-from rlhf_lab.envs.simulator import Simulator, VecEnv
+from rlhf_lab.envs.simulator import GymVecEnv, Simulator, VecEnv
 
 log = logging.getLogger(__name__)
 
 LEAST_BATCH = 4  # fewer are stepped faster one by one
-
-
-class GymVecEnv(VecEnv):
-    """Stepped in a plain loop: on few cores that beats worker processes many times over."""
-
-    def __init__(self, envs: list[gymnasium.Env]) -> None:
-        self.envs = envs
-
-    def reset(self, which: Sequence[int], seeds: Sequence[int]) -> Sequence[Any]:
-        return [self.envs[env].reset(seed=seed)[0] for env, seed in zip(which, seeds, strict=True)]
-
-    def step(self, which: Sequence[int], actions: np.ndarray) -> tuple[Any, ...]:
-        results = [self.envs[env].step(a) for env, a in zip(which, actions, strict=True)]
-        *columns, infos = zip(*results, strict=True)
-        return *columns, [info.get("success", info.get("is_success", math.nan)) for info in infos]
-
-    def render(self) -> np.ndarray:
-        picture = self.envs[0].render()
-        if not isinstance(picture, np.ndarray):
-            raise LabError('The environment cannot be filmed: it has no "rgb_array" render mode.')
-        return picture
-
-    def close(self) -> None:
-        for env in self.envs:
-            env.close()
 
 
 @contextmanager

@@ -74,9 +74,9 @@ class LabelledEnv(DatasetEnv):
         )
         others = splits.pool if pool == "noisy" else []
         rows = torch.arange(len(splits.train) + len(others))
-        vetted, in_train = rows < self.clean, rows < len(splits.train)
-        pooled = ~in_train | (~vetted & (pool in ("paired", "clean")))
-        if not (vetted | pooled).any():
+        checked, in_train = rows < self.clean, rows < len(splits.train)
+        pooled = ~in_train | (~checked & (pool in ("paired", "clean")))
+        if not (checked | pooled).any():
             raise LabError("env.clean=0 with env.pool=none leaves nothing to learn from.")
         unlabelled = [None] * (len(splits.train) - len(first))
         noisy = self._numbers([*first, *unlabelled, *others])
@@ -88,7 +88,7 @@ class LabelledEnv(DatasetEnv):
         obs = torch.from_numpy(pack(_texts(splits.train + others)))
         blank = torch.zeros_like(rows).view(-1, 1, 1)  # one segment of one step, with any action
         items = Segments(obs[:, None, None], blank, blank == 0, blank[:, 0])
-        return Corpus(items, clean, noisy, torch.zeros_like(rows), vetted, pooled)
+        return Corpus(items, clean, noisy, torch.zeros_like(rows), checked, pooled)
 
     def evaluate(self, act: Actor, episodes: int | None, seed: int) -> dict[str, float]:
         items = sample(self.splits.test, episodes, Stream(seed))

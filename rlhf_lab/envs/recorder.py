@@ -17,9 +17,8 @@ class EpisodeRecorder(Stateful):
     def __init__(self) -> None:
         self.kept = False
         self.table = Table(CPU)
-        self.running: dict[
-            int, list[int]
-        ] = {}  # each environment's first row, seed and number of resets
+        # Each environment's first row, seed and number of resets.
+        self.running: dict[int, list[int]] = {}
 
     def begin(self, env: int, seed: int, resets: int) -> None:
         self.running[env] = [self.table.stop, seed, resets]

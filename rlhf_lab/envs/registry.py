@@ -16,11 +16,12 @@ Made = TypeVar("Made")
 
 
 def preview(id: str, kwargs: dict[str, Any] | None = None, **_: Any) -> Spec:
-    def make() -> gymnasium.Env:
-        return gymnasium.make(id, disable_env_checker=True, **(kwargs or {}))
-
-    with closing(probe(id, make)) as env:
+    with closing(make_registered(id, None, kwargs)) as env:
         return spec_for(env.observation_space, env.action_space, 1, 1)
+
+
+def make_registered(id: str, limit: int | None, kwargs: dict[str, Any] | None) -> gymnasium.Env:
+    return probe(id, lambda: gymnasium.make(id, limit, disable_env_checker=True, **(kwargs or {})))
 
 
 def probe(id: str, make: Callable[[], Made]) -> Made:

@@ -1,11 +1,13 @@
 """What all simulated control tasks share: seeding, checks, evaluation and filming."""
 
 import itertools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
+import gymnasium
 import numpy as np
 import torch
 from gymnasium import spaces
@@ -23,7 +25,6 @@ from rlhf_lab.envs.lockstep import Lockstep
 from rlhf_lab.envs.recorder import EpisodeRecorder
 
 EVALUATION_EPISODES = 100
-EVALUATION_ENVS = 50
 
 
 class VecEnv(ABC):
@@ -44,13 +45,38 @@ class VecEnv(ABC):
     def close(self) -> None: ...
 
 
+class GymVecEnv(VecEnv):
+    """Stepped in a plain loop: on few cores that beats worker processes many times over."""
+
+    def __init__(self, envs: list[gymnasium.Env]) -> None:
+        self.envs = envs
+
+    def reset(self, which: Sequence[int], seeds: Sequence[int]) -> Sequence[Any]:
+        return [self.envs[env].reset(seed=seed)[0] for env, seed in zip(which, seeds, strict=True)]
+
+    def step(self, which: Sequence[int], actions: np.ndarray) -> tuple[Any, ...]:
+        results = [self.envs[env].step(a) for env, a in zip(which, actions, strict=True)]
+        *columns, infos = zip(*results, strict=True)
+        return *columns, [info.get("success", info.get("is_success", math.nan)) for info in infos]
+
+    def render(self) -> np.ndarray:
+        picture = self.envs[0].render()
+        if not isinstance(picture, np.ndarray):
+            raise LabError('The environment cannot be filmed: it has no "rgb_array" render mode.')
+        return picture
+
+    def close(self) -> None:
+        for env in self.envs:
+            env.close()
+
+
 class Simulator(Env, Playable, Filmable, Replayable):
     """Remembers each running episode as a seed and its actions, and resumes by replaying them."""
 
     saved = ("rng", "recorder")
     replayable = True  # whether a seed and actions determine an episode
     train_episode_steps: int | None = None  # a shorter time limit, for training alone
-    evaluation_envs = EVALUATION_ENVS
+    evaluation_envs = 50
     on_tensors: Lockstep | None = None
 
     def __init__(

@@ -3,11 +3,9 @@
 from contextlib import closing, suppress
 from typing import Any
 
-import gymnasium
-
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.data.control.spaces import spec_for
-from rlhf_lab.envs.registry import DEFAULT_EPISODE_STEPS, probe
+from rlhf_lab.envs.registry import DEFAULT_EPISODE_STEPS, make_registered
 
 SHORTEST_HORIZON = 200  # a task with shorter episodes trains for as long as one with these
 
@@ -29,12 +27,8 @@ def task_defaults(horizon: int, size: int) -> dict[str, float]:
 
 def measure(id: str, episode_steps: int | None, kwargs: dict[str, Any] | None) -> tuple[int, int]:
     """The horizon and the size of a registered task."""
-
-    def make() -> gymnasium.Env:
-        return gymnasium.make(id, episode_steps, disable_env_checker=True, **(kwargs or {}))
-
     # A task that cannot be made is refused, with the reason, when its config is checked.
-    with suppress(LabError), closing(probe(id, make)) as env:
+    with suppress(LabError), closing(make_registered(id, episode_steps, kwargs)) as env:
         horizon = (env.spec and env.spec.max_episode_steps) or DEFAULT_EPISODE_STEPS
         spec = spec_for(env.observation_space, env.action_space, horizon, 1)
         return horizon, spec.obs_shape[0] + spec.action_size

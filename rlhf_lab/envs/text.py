@@ -33,23 +33,20 @@ class OneStepEnv(Env):
         """The true reward of each action, taken on these training texts."""
 
     def start(self, num_envs: int) -> None:
-        self._show(num_envs)
-
-    def step(self, action: np.ndarray) -> Outcome:
-        ended, none = np.ones(len(action), bool), np.full(len(action), np.nan)
-        outcome = Outcome(self.obs, self.judge(self.shown, action), ended, ~ended, none)
-        self._show(len(action))
-        return outcome
-
-    def load_state_dict(self, state: State) -> None:
-        super().load_state_dict(state)
-        self.obs = self.texts[self.shown]
-
-    def _show(self, num_envs: int) -> None:
         while len(self.waiting) < num_envs:
             epoch = self.rng.permutation(len(self.texts)).repeat_interleave(self.spec.group)
             self.waiting = self.waiting + epoch.tolist()
         self.shown, self.waiting = self.waiting[:num_envs], self.waiting[num_envs:]
+        self.obs = self.texts[self.shown]
+
+    def step(self, action: np.ndarray) -> Outcome:
+        ended, none = np.ones(len(action), bool), np.full(len(action), np.nan)
+        outcome = Outcome(self.obs, self.judge(self.shown, action), ended, ~ended, none)
+        self.start(len(action))
+        return outcome
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
         self.obs = self.texts[self.shown]
 
 

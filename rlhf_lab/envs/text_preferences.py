@@ -28,7 +28,56 @@ LEAST_PROMPTS = 3  # to hold some out
 EVALUATION_BATCH = 256
 
 
-class PreferenceEnv(DatasetEnv):
+class VotesEnv(DatasetEnv):
+    """A file's votes: `train` numbers those of `file`, and `test` those of `test_file`."""
+
+    score_name = "accuracy"
+
+    def __init__(self, columns: Mapping, path: str, test_path: str | None) -> None:
+        self.path = path
+        self.file = self.test_file = read_text_preferences(path, columns)
+        self.annotators = self.file.votes.names
+        if test_path is not None:
+            self.idle_settings = ("test_share",)
+            self.test_file = read_text_preferences(test_path, columns)
+
+    def split(self, share: float, unusable: dict[str, np.ndarray]) -> np.ndarray:
+        """Sets `train` and `test`, and returns the usable votes. `unusable` masks more, by reason.
+
+        Where the two files are one, that `share` of its prompts is held out.
+        """
+        file, test_file = self.file, self.test_file
+        reasons = {
+            "with no answer": np.isnan(file.votes.label),
+            "with identical responses": np.equal(*file.sides[file.votes.row].T),
+        }
+        kept, dropped = np.ones(len(file.votes.row), bool), {}
+        for reason, where in (reasons | unusable).items():
+            dropped[f"dropped {reason}"] = int((kept & where).sum())
+            kept &= ~where
+        usable, rows = np.flatnonzero(kept), file.votes.row[kept]
+        if test_file is file:
+            held = _held_out(file, share)[rows]
+            test = usable[held]
+        else:
+            tested = {_pair(test_file, row) for row in range(len(test_file.sides))}
+            held = np.array([_pair(file, row) in tested for row in rows], bool)
+            test = test_file.votes.answered()
+        self.train, self.test = usable[~held], test[test_file.votes.label[test] != 0.5]
+        counts = {"to train on": len(self.train), "held out": int(held.sum())} | dropped
+        account = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+        log.info(f"{Path(self.path).name} has {len(file.votes.row):,} votes: {account}.")
+        if not (len(self.train) and len(self.test)):
+            raise LabError(
+                f"{self.path} has too few usable votes to train on some and test on others."
+            )
+        return usable
+
+    def test_votes(self, count: int | None, seed: int) -> np.ndarray:
+        return np.array(sample(self.test.tolist(), count, Stream(seed)))
+
+
+class PreferenceEnv(VotesEnv):
     """An observation is a prompt and two responses, and the action says which is better.
 
     The reward is learned from the file's votes, as in Stiennon et al. (2020), "Learning to
@@ -41,7 +90,6 @@ class PreferenceEnv(DatasetEnv):
     """
 
     task = "preferences"
-    score_name = "accuracy"
 
     def __init__(
         self,
@@ -52,14 +100,11 @@ class PreferenceEnv(DatasetEnv):
         test_share: Fraction = 0.2,
         clean: Natural = 0,
     ) -> None:
+        super().__init__(columns, path, test_path)
         self.max_tokens, self.clean = encoder.max_tokens, clean
-        self.file = self.test_file = read_text_preferences(path, columns)
-        self.annotators = self.file.votes.names
-        usable, long, dropped = self._usable(encoder)
-        if test_path is not None:
-            self.idle_settings = ("test_share",)
-            self.test_file = read_text_preferences(test_path, columns)
-        self.train, self.test = split(self.file, self.test_file, usable, dropped, test_share, path)
+        alike, long = self._as_read(encoder)
+        reason = f"whose responses are the same in the {self.max_tokens} tokens that are read"
+        usable = self.split(test_share, {reason: alike})
         if long[usable].any():
             log.warning(
                 f"{long[usable].sum():,} of the {len(usable):,} votes that are kept are cut to "
@@ -80,7 +125,7 @@ class PreferenceEnv(DatasetEnv):
 
     def evaluate(self, act: Actor, episodes: int | None, seed: int) -> dict[str, float]:
         """Agreement with the held-out votes that take a side. Equal scores count half."""
-        votes = np.array(sample(self.test.tolist(), episodes, Stream(seed)))
+        votes = self.test_votes(episodes, seed)
         batches = np.array_split(votes, math.ceil(len(votes) / EVALUATION_BATCH))
         picks = np.concatenate(
             [act(pack(self._observations(self.test_file, b)))[:, 0] for b in batches]
@@ -88,8 +133,8 @@ class PreferenceEnv(DatasetEnv):
         right = np.where(picks == 2, 0.5, picks == self.test_file.votes.label[votes].round())
         return {"eval/score": float(right.mean()), "eval/tie_rate": float((picks == 2).mean())}
 
-    def _usable(self, encoder: EncoderChoice) -> tuple[np.ndarray, np.ndarray, dict[str, int]]:
-        """The votes to use, whether each vote is cut, and how many are dropped for each reason."""
+    def _as_read(self, encoder: EncoderChoice) -> tuple[np.ndarray, np.ndarray]:
+        """For each vote: whether the encoder reads both responses alike, and whether it is cut."""
         file = self.file
         prompts, responses = ([file.texts.content(at) for at in part] for part in file.parts.T)
         kept = [cut_prompt(text, self.max_tokens) for text in prompts]
@@ -99,16 +144,7 @@ class PreferenceEnv(DatasetEnv):
             (p, r) != (k, a) for p, r, k, a in zip(prompts, responses, kept, answers, strict=True)
         ]
         sides = file.sides[file.votes.row]
-        unanswered = np.isnan(file.votes.label)
-        same = ~unanswered & (sides[:, 0] == sides[:, 1])
-        alike = ~unanswered & ~same & (digests[sides[:, 0]] == digests[sides[:, 1]])
-        dropped = {
-            "with no answer": unanswered,
-            "with identical responses": same,
-            f"whose responses are the same in the {encoder.max_tokens} tokens that are read": alike,
-        }
-        counts = {reason: int(where.sum()) for reason, where in dropped.items()}
-        return np.flatnonzero(~(unanswered | same | alike)), long[sides].any(1), counts
+        return digests[sides[:, 0]] == digests[sides[:, 1]], long[sides].any(1)
 
     def _observations(self, file: TextPreferences, votes: np.ndarray) -> list[Content]:
         size = self.max_tokens
@@ -116,36 +152,6 @@ class PreferenceEnv(DatasetEnv):
             side_by_side([cut_prompt(prompt, size), cut(a, size), cut(b, size)])
             for prompt, a, b in map(file.contents, file.votes.row[votes])
         ]
-
-
-def split(
-    file: TextPreferences,
-    test_file: TextPreferences,
-    usable: np.ndarray,
-    dropped: dict[str, int],
-    share: float,
-    path: str,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The `usable` votes to train on, and those of `test_file` to score on. It logs the counts.
-
-    Where the two files are one, that `share` of its prompts is held out.
-    """
-    rows = file.votes.row[usable]
-    if test_file is file:
-        held = _held_out(file, share)[rows]
-        test = usable[held]
-    else:
-        tested = {_pair(test_file, row) for row in range(len(test_file.sides))}
-        held = np.array([_pair(file, row) in tested for row in rows], bool)
-        test = test_file.votes.answered()
-    train, test = usable[~held], test[test_file.votes.label[test] != 0.5]
-    counts = {"to train on": len(train), "held out": int(held.sum())}
-    counts |= {f"dropped {reason}": count for reason, count in dropped.items()}
-    account = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-    log.info(f"{Path(path).name} has {len(file.votes.row):,} votes: {account}.")
-    if not (len(train) and len(test)):
-        raise LabError(f"{path} has too few usable votes to train on some and test on others.")
-    return train, test
 
 
 def _held_out(file: TextPreferences, share: float) -> np.ndarray:

@@ -77,6 +77,7 @@ class FirstEpisodes(VecEnv):
 
     def __init__(self, envs: VectorEnv, time_limit: int) -> None:
         self.envs, self.time_limit = envs, time_limit
+        self.resets_on_request = envs.metadata.get("autoreset_mode") == AutoresetMode.DISABLED
 
     def reset(self, which: Sequence[int], seeds: Sequence[int]) -> Sequence[Any]:
         obs, _ = self.envs.reset(seed=seeds[0])
@@ -90,7 +91,7 @@ class FirstEpisodes(VecEnv):
         obs, *columns, info = self.envs.step(given)
         each, (reward, *endings) = self._each(obs, which), map(_on_host, columns)
         terminated, truncated = (ending.astype(bool) for ending in endings)
-        if (ended := terminated | truncated).any() and self._resets_on_request():
+        if (ended := terminated | truncated).any() and self.resets_on_request:
             mask = ended if self.home is None else torch.from_numpy(ended).to(self.home)
             self.envs.reset(options={"reset_mask": mask})
         truncated = truncated | (self.time >= self.time_limit)
@@ -104,9 +105,6 @@ class FirstEpisodes(VecEnv):
 
     def close(self) -> None:
         self.envs.close()
-
-    def _resets_on_request(self) -> bool:
-        return self.envs.metadata.get("autoreset_mode") == AutoresetMode.DISABLED
 
     def _success(self, info: dict[str, Any]) -> np.ndarray:
         found = info.get("success", info.get("is_success", np.nan))

@@ -1,13 +1,11 @@
 """A reward network for tasks with dozens of inputs, of which the policy will exploit any it can."""
 
 from collections.abc import Sequence
-from itertools import islice
-from typing import cast
 
 import torch
 from torch import Tensor, nn
 
-from rlhf_lab.nets.layers import StackedLinear, on_columns, stacked_mlp
+from rlhf_lab.nets.sparse import GatedMlp
 
 KNOTS = -1.0, 0.0, 1.0  # where an input's soft steps are, in standard deviations from its mean
 STEEPNESS = 2.0  # of those steps
@@ -41,31 +39,23 @@ class Distance(nn.Module):
         return (offset.square().sum(1, keepdim=True) + 1e-4).sqrt()
 
 
-class AdditiveMlp(nn.Module):
+class AdditiveMlp(GatedMlp):
     """A curve for each standardised input, less a distance, plus an MLP for what is left.
 
     A curve is a line and three bends, so it can level off where more of an input is no better.
     A bend is a soft step less its own slope. A penalty would otherwise spread a line's weight over
-    the steps, and flatten it just where the policy has yet to go. As in `SparseMlp`, the inputs'
-    gates have a fixed mean square, and a penalty fades the MLP first.
+    the steps, and flatten it just where the policy has yet to go. It fades the MLP first.
     """
 
     def __init__(self, members: int, inputs: int, hidden: Sequence[int]) -> None:
-        super().__init__()
-        self.attention = nn.Parameter(torch.zeros(members, 1, inputs))
+        super().__init__(members, inputs, hidden, SHARPNESS)
         self.curves = nn.Parameter(torch.zeros(members, 1 + len(KNOTS), inputs))
-        self.deep = stacked_mlp(members, inputs, hidden, "leaky_relu")
         self.distance = Distance(members, inputs, GOAL_SIZE)
-
-    @property
-    def first(self) -> StackedLinear:
-        return cast(StackedLinear, self.deep[0])
 
     def forward(self, inputs: Tensor) -> Tensor:
         columns = inputs.mT.contiguous()
-        gates = ((SHARPNESS * self.attention).log_softmax(-1) / 2).exp() * inputs.shape[-1] ** 0.5
-        values = torch.baddbmm(self.first.bias.mT, gates * self.first.weight.mT, columns)
-        reward = on_columns(islice(self.deep, 1, None), values) - self.distance(columns)
+        gates, deep = self.gated(columns)
+        reward = deep - self.distance(columns)
         line, *bends = (gates * self.curves).split(1, 1)
         line = LINE_GAIN * line
         for bend, knot, slope in zip(bends, KNOTS, STEP_SLOPES, strict=True):

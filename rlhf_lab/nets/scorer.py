@@ -10,7 +10,6 @@ from torch import Tensor
 
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.records import Segments
-from rlhf_lab.core.settings import Count
 from rlhf_lab.core.spec import TextSpec
 from rlhf_lab.nets.layers import Normaliser, StackedLinear
 from rlhf_lab.nets.text import TextEnsemble
@@ -39,17 +38,8 @@ class Scorer(TextEnsemble):
     idle_settings = ("hidden", "tanh_output", "sparse")
     batch_limit = 64
 
-    def __init__(
-        self,
-        spec: TextSpec,
-        encoder: EncoderChoice,
-        members: Count = 3,
-        hidden: Sequence[Count] = (),
-        tanh_output: bool = False,
-        normalise: bool = True,
-        sparse: bool = False,
-    ) -> None:
-        super().__init__(spec, encoder, members, normalise=normalise)
+    def __init__(self, spec: TextSpec, encoder: EncoderChoice, **settings: Any) -> None:
+        super().__init__(spec, encoder, **settings | {"hidden": (), "tanh_output": False})
         if isinstance(self.normaliser, Normaliser):
             self.normaliser.limit = math.inf  # a clamp would not fold into that layer
 

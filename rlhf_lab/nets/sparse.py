@@ -19,29 +19,42 @@ def with_sizes(standard: Tensor, axis: int) -> Tensor:
     return torch.cat([standard, (standard.abs() - SIZE_MEAN) / SIZE_STD], axis)
 
 
-class SparseMlp(nn.Module):
-    """An MLP beside a linear path, on standardised inputs and their absolute values.
+class GatedMlp(nn.Module):
+    """An MLP whose inputs have gates of a fixed mean square, so that opening those of the inputs
+    that matter closes the rest."""
 
-    A penalty fades the deep path first. The inputs' gates have a fixed mean square, so that opening
-    those of the inputs that matter closes the rest.
-    """
-
-    def __init__(self, members: int, inputs: int, hidden: Sequence[int]) -> None:
+    def __init__(self, members: int, inputs: int, hidden: Sequence[int], sharpness: float) -> None:
         super().__init__()
-        self.attention = nn.Parameter(torch.zeros(members, 1, 2 * inputs))
-        self.direct = nn.Parameter(torch.zeros(members, 2 * inputs, 1))
-        self.deep = stacked_mlp(members, 2 * inputs, hidden, "leaky_relu")
+        self.sharpness = sharpness
+        self.attention = nn.Parameter(torch.zeros(members, 1, inputs))
+        self.deep = stacked_mlp(members, inputs, hidden, "leaky_relu")
 
     @property
     def first(self) -> StackedLinear:
         return cast(StackedLinear, self.deep[0])
 
+    def gated(self, columns: Tensor) -> tuple[Tensor, Tensor]:
+        """[E, inputs, B] to the gates, [E, 1, inputs], and the MLP's output, [E, 1, B]."""
+        shares = (self.sharpness * self.attention).log_softmax(-1)
+        gates = (shares / 2).exp() * columns.shape[1] ** 0.5
+        # Gating the weights is the same as gating the features, and far less work.
+        values = torch.baddbmm(self.first.bias.mT, gates * self.first.weight.mT, columns)
+        return gates, on_columns(islice(self.deep, 1, None), values)
+
+
+class SparseMlp(GatedMlp):
+    """An MLP beside a linear path, on standardised inputs and their absolute values.
+
+    A penalty fades the deep path first.
+    """
+
+    def __init__(self, members: int, inputs: int, hidden: Sequence[int]) -> None:
+        super().__init__(members, 2 * inputs, hidden, SHARPNESS)
+        self.direct = nn.Parameter(torch.zeros(members, 2 * inputs, 1))
+
     def forward(self, inputs: Tensor) -> Tensor:
         features = with_sizes(inputs.mT.contiguous(), 1)
-        gates = ((SHARPNESS * self.attention).log_softmax(-1) / 2).exp() * features.shape[1] ** 0.5
-        # Gating the weights is the same as gating the features, and far less work.
-        values = torch.baddbmm(self.first.bias.mT, gates * self.first.weight.mT, features)
-        values = on_columns(islice(self.deep, 1, None), values)
+        gates, values = self.gated(features)
         return torch.baddbmm(values, gates * self.direct.mT, features).mT
 
     def lasso(self) -> Tensor:

@@ -47,6 +47,7 @@ class Noise(Part):
 
     saved: ClassVar[tuple[str, ...]] = ("rng",)
     redraws = False  # whether it answers afresh, ignoring the labels it is given
+    informed = False  # whether it needs the true rewards
 
     def __init__(self, rng: Stream) -> None:
         self.rng = rng.child("mistakes", CPU)
@@ -54,10 +55,6 @@ class Noise(Part):
     @property
     def errs(self) -> bool:
         return type(self) is not Noise
-
-    @property
-    def informed(self) -> bool:
-        return isinstance(self, Informed)
 
     def check_uninformed(self) -> None:
         if self.informed:
@@ -94,6 +91,7 @@ class Informed(Noise):
     """Its mistakes depend on the true rewards."""
 
     needs: ClassVar[Needs] = {"episodes": UNINFORMED}
+    informed = True
 
 
 class Chain(Noise):
@@ -103,14 +101,11 @@ class Chain(Noise):
 
     def __init__(self, **stages: Noise) -> None:
         self.stages = dict(sorted(stages.items(), key=lambda item: not item[1].redraws))
+        self.informed = any(stage.informed for stage in stages.values())
 
     @property
     def errs(self) -> bool:
         return any(stage.errs for stage in self.stages.values())
-
-    @property
-    def informed(self) -> bool:
-        return any(stage.informed for stage in self.stages.values())
 
     def perceive(self, truth: Truth) -> Truth:
         for stage in self.stages.values():

@@ -43,7 +43,7 @@ class Myopic(Informed):
         return replace(truth, scores=(truth.rewards * self.gamma**age).sum(-1))
 
 
-class Demanding(Informed):
+class Thresholded(Informed):
     """A teacher with a threshold that is a share of what a segment typically earns."""
 
     def __init__(self, rng: Stream, share: float) -> None:
@@ -61,7 +61,7 @@ class Demanding(Informed):
         return self.share * truth.typical_return if truth.typical_return > 0 else 0.0
 
 
-class Skip(Demanding):
+class Skip(Thresholded):
     """Declines to choose between two poor segments: B-Pref (Lee et al., 2021).
 
     The question still costs budget.
@@ -76,7 +76,7 @@ class Skip(Demanding):
         return replace(labels, mask=labels.mask & ~poor)
 
 
-class Equal(Demanding):
+class Equal(Thresholded):
     """Calls two similar segments a tie: B-Pref (Lee et al., 2021)."""
 
     def __init__(self, rng: Stream, equal_within: NonNegative = 0.1) -> None:

@@ -33,9 +33,9 @@ def beam_search(model: VHRED, state: Tensor, width: int) -> Tensor:
 
 def select(beams: Tensor, rule: Selection, rng: Stream) -> Tensor:
     """Draws one of those that say something: by rank, or in proportion to length."""
-    sound = beams[(beams[:, 0] != END) & ((beams == UNKNOWN).sum(1) < TOO_MANY_UNKNOWN)]
-    if len(sound) < 2:
-        return sound[0] if len(sound) else beams[rng.integers(len(beams))]
-    ranks = torch.arange(len(sound), device=beams.device)
-    weights = ranks.flip(0) if rule == "priority" else (sound > END).sum(1)
-    return sound[rng.choice(weights.log()[None])[0]]
+    valid = beams[(beams[:, 0] != END) & ((beams == UNKNOWN).sum(1) < TOO_MANY_UNKNOWN)]
+    if len(valid) < 2:
+        return valid[0] if len(valid) else beams[rng.integers(len(beams))]
+    ranks = torch.arange(len(valid), device=beams.device)
+    weights = ranks.flip(0) if rule == "priority" else (valid > END).sum(1)
+    return valid[rng.choice(weights.log()[None])[0]]

@@ -59,7 +59,25 @@ class Gaussian(nn.Module):
         return -(0.5 * noise.square() + (self.log_std + HALF_LOG_TAU)).sum(-1, keepdim=True)
 
 
-class ControlPolicy(Policy):
+class HeadPolicy(Policy):
+    """Its `head` maps its features to a categorical's logits or a Gaussian's mean."""
+
+    head: nn.Module
+    distribution: Categorical | Gaussian
+
+    def greedy(self, obs: Tensor) -> Tensor:
+        return self.distribution.mode(self.head(self.features(obs)))
+
+    def sample(self, obs: Tensor, rng: Stream) -> tuple[Tensor, Tensor]:
+        return self.distribution.sample(self.head(self.features(obs)), rng)
+
+    def score(self, obs: Tensor, action: Tensor) -> Scores:
+        features = self.features(obs)
+        logp, entropy, penalty = self.distribution.score(self.head(features), action)
+        return Scores(logp, entropy, torch.ones_like(logp), penalty, features)
+
+
+class ControlPolicy(HeadPolicy):
     """An MLP or a CNN with a categorical or Gaussian head, as in PPO (Schulman et al., 2017).
 
     Example:
@@ -91,17 +109,6 @@ class ControlPolicy(Policy):
 
     def features(self, obs: Tensor) -> Tensor:
         return self.encoder(obs)
-
-    def greedy(self, obs: Tensor) -> Tensor:
-        return self.distribution.mode(self.head(self.encoder(obs)))
-
-    def sample(self, obs: Tensor, rng: Stream) -> tuple[Tensor, Tensor]:
-        return self.distribution.sample(self.head(self.encoder(obs)), rng)
-
-    def score(self, obs: Tensor, action: Tensor) -> Scores:
-        features = self.encoder(obs)
-        logp, entropy, penalty = self.distribution.score(self.head(features), action)
-        return Scores(logp, entropy, torch.ones_like(logp), penalty, features)
 
     def anneal(self, progress: float) -> None:
         if self.final_std is not None and isinstance(self.distribution, Gaussian):

@@ -47,7 +47,7 @@ class LanguageModel(Policy):
         self.chat, self.lora = chat_template and bool(self.tokenizer.chat_template), bool(peft)
         with hub.float32_weights(not peft):  # PEFT keeps its adapters in float32 itself
             model = hub.load_model(self.name, "AutoModelForCausalLM")
-        self.feature_size, self.caches = _try_out(model, self.name)
+        self.feature_size, self.caches = _probe(model, self.name)
         self.room = hub.context_size(model.config, self.tokenizer) - self.length
         if self.room < 1:
             raise LabError(
@@ -151,7 +151,7 @@ class LanguageModel(Policy):
 
 
 @torch.no_grad()
-def _try_out(model: Any, name: str) -> tuple[int, bool]:
+def _probe(model: Any, name: str) -> tuple[int, bool]:
     """The size of its features, and whether it can write with a cache."""
     ids, mask = hub.pad([[5, 6, 7, 8], [9, 8, 7, 6, 5, 4, 9]], model.device, left=True)
     tolerance = 1e-3 if model.dtype == torch.float32 else 0.1

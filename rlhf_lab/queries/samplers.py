@@ -34,16 +34,16 @@ class QuerySampler(Part):
     picks_hard_pairs = True  # on which the model's mistakes say little about the labels
 
     def score(self, logp: Tensor) -> Tensor:
-        """Each member's log-probabilities, [member, pair, 1, 2], to each pair's worth."""
+        """Each member's log-probabilities, [member, pair, 1, 2], to each pair's score."""
         raise LabError(f"{type(self).__name__} needs a score method, or a select method.")
 
     def select(
         self, count: int, candidates: Segments, labelled: Segments, model: PreferenceModel
     ) -> Tensor:
         """The rows of `count` candidates. `labelled` are the pairs answered so far."""
-        worth = self.score(model.log_probs(candidates))
-        check_shape(self, "score", worth, (len(candidates),), "[pair]")
-        return worth.topk(count).indices
+        scores = self.score(model.log_probs(candidates))
+        check_shape(self, "score", scores, (len(candidates),), "[pair]")
+        return scores.topk(count).indices
 
 
 class Uniform(QuerySampler):

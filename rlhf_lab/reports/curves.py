@@ -76,8 +76,8 @@ def _plot_score(axes: Axes, score_name: str, rows: Rows, supervised: bool) -> No
         axes.plot(steps, scores, "o", color=BLUE, markersize=5, label="test: untrained, and kept")
     else:
         steps, returns = _series(rows, "episode/return")
-        news = np.diff(returns, prepend=np.nan) != 0  # the value stands until more episodes end
-        points = np.array(steps)[news], np.array(returns)[news]
+        changed = np.diff(returns, prepend=np.nan) != 0  # the value stands until more episodes end
+        points = np.array(steps)[changed], np.array(returns)[changed]
         if steps:
             axes.plot(*points, color=SKY, linewidth=1, label="training episodes")
         axes.plot(*_series(rows, "eval/score"), "o-", color=BLUE, markersize=4, label="evaluation")

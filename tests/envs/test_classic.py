@@ -5,7 +5,8 @@ import torch
 
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.envs.classic import ClassicOnTensors, ClassicVecEnv, is_classic
-from rlhf_lab.envs.gym import GymEnv, GymVecEnv
+from rlhf_lab.envs.gym import GymEnv
+from rlhf_lab.envs.simulator import GymVecEnv
 
 TASKS = [("Pendulum-v1", {}), ("Pendulum-v1", {"g": 3.7}), ("CartPole-v1", {})]
 

@@ -25,7 +25,7 @@ class Composite:
         self.weights: dict[str, float] = {}
         for name, choice in rewards.items():
             if isinstance(choice, dict):
-                function, choice = _own(name, choice)
+                function, choice = _custom(name, choice)
                 known[name] = partial(_each, function)
             if name not in known:
                 raise LabError(f"env.rewards.{name} is none of {', '.join(known)}.")
@@ -56,7 +56,7 @@ def _each(reward: Callable[[Turn], float], turns: Sequence[Turn]) -> np.ndarray:
     return np.array([reward(turn) for turn in turns])
 
 
-def _own(name: str, choice: dict[str, str | float]) -> tuple[Callable[[Turn], float], float]:
+def _custom(name: str, choice: dict[str, str | float]) -> tuple[Callable[[Turn], float], float]:
     weight = choice.get("weight", 1.0)
     if choice.keys() - {"weight"} != {"function"} or isinstance(weight, str):
         raise LabError(

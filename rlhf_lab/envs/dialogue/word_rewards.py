@@ -29,8 +29,8 @@ class Turn:
 
 
 def content(line: str) -> list[str]:
-    spoken = without_marks(split(line))
-    return [word for word in spoken if word not in STOP_WORDS and not re.fullmatch(CLITIC, word)]
+    words = without_marks(split(line))
+    return [word for word in words if word not in STOP_WORDS and not re.fullmatch(CLITIC, word)]
 
 
 def question(turn: Turn) -> float:
@@ -51,8 +51,8 @@ def conversation_repetition(turn: Turn) -> float:
 
 
 def utterance_repetition(turn: Turn) -> float:
-    said = content(turn.reply)
-    return len(set(said)) - len(said)
+    words = content(turn.reply)
+    return len(set(words)) - len(words)
 
 
 def word_similarity(turn: Turn) -> float:
