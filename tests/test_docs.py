@@ -108,6 +108,12 @@ def test_each_argument_of_a_part_is_explained_in_its_yaml_file_or_its_docstring(
                 files += [found] * (found in texts and found not in files)
         cls, comments = locate(name), "".join(map(texts.get, files))
         docstrings = "\n".join(base.__doc__ or "" for base in cls.__mro__)
-        explained = {*PROVIDED, *re.findall(r"^ *(\w+): .*  # ", comments, re.MULTILINE)}
+        explained = {
+            *PROVIDED,
+            *re.findall(r"^ *(\w+): .*  # ", comments, re.MULTILINE),
+            *re.findall(r"^ +# .*\n +(\w+):", comments, re.MULTILINE),
+            *re.findall(r"^ *(\w+):(?: \{_ref_|\s+_target_)", comments, re.MULTILINE),  # a part
+        }
         assert cls.__doc__, cls
-        assert not [n for n in parameters(cls) if n not in explained and f"{n}:" not in docstrings]
+        missing = [n for n in parameters(cls) if n not in explained and f"{n}:" not in docstrings]
+        assert not missing, cls

@@ -34,7 +34,6 @@ class AWR(Algo):
     critic is fitted before the policy or, if it shares the policy's encoder, together with it.
 
     Args:
-        policy: The policy to improve.
         temperature: The paper's β.
     """
 

@@ -25,9 +25,6 @@ class CPL(OfflineAlgo):
 
     Args:
         policy: Acts by `net`.
-        net: The policies, as a preference model.
-        env: Holds the log.
-        annotator: Holds the labels.
         bc_updates: Updates of behaviour cloning. With 0, the first step is on the labels too.
     """
 

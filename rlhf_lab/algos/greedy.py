@@ -11,9 +11,6 @@ class Greedy(OfflineAlgo):
     """Fits the reward model to the labels. The policy gives the answer that it scores highest.
 
     A classifier is such a reward model, of a text and a class.
-
-    Args:
-        policy: A `BestAnswer`.
     """
 
     def epoch(self, reward: RewardModel, clock: Clock) -> Metrics:

@@ -28,11 +28,7 @@ from rlhf_lab.nets.optimiser import Optimiser
 
 
 class PPO(Algo):
-    """Proximal policy optimisation (Schulman et al., 2017; arXiv:1707.06347).
-
-    Args:
-        policy: The policy to improve.
-    """
+    """Proximal policy optimisation (Schulman et al., 2017; arXiv:1707.06347)."""
 
     needs_with: ClassVar[dict[str, Needs]] = KL_NEEDS
     saved = ("critic", "scale", "optimiser")

@@ -29,7 +29,6 @@ class Reinforce(Algo):
     has one, W that of the rest of the action, and A the discounted return.
 
     Args:
-        policy: The policy to improve.
         manager_weight: α.
         manager_lr: If set, worker and manager take turns, each with its own parameters and a
             fresh optimiser, and `lr` is the worker's.

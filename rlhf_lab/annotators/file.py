@@ -26,11 +26,6 @@ class FileAnnotator(Annotator):
     """Labels that were given before the run: its own file's, or a data set's.
 
     The noise model corrupts all but the checked ones.
-
-    Args:
-        env: The task.
-        ground_truth: The true rewards, and the record of which labels are wrong.
-        noise_model: Makes the labels err.
     """
 
     needs: ClassVar[Needs] = {

@@ -19,10 +19,6 @@ class ScriptedAnnotator(Annotator):
     2021).
 
     Its first `vetted` answers are corrected, and their errors go into a confusion matrix.
-
-    Args:
-        ground_truth: The true rewards, and the record of which labels are wrong.
-        noise_model: Makes the labels err.
     """
 
     needs: ClassVar[Needs] = dict.fromkeys(

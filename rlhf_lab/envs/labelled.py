@@ -129,12 +129,7 @@ class LabelledEnv(DatasetEnv):
 
 
 class Topics(LabelledEnv):
-    """Text classification from a few clean labels and many noisy ones, as in Hedderich et al.
-    (2020).
-
-    Args:
-        pool: Where the noisy items come from: see `conf/env/shared/labelled.yaml`.
-    """
+    """Text classification from a few clean labels and many noisy ones (Hedderich et al., 2020)."""
 
     task = "classes"
     score_name = "weighted F1"
@@ -161,11 +156,7 @@ class Topics(LabelledEnv):
 
 
 class Tagging(LabelledEnv):
-    """Token tagging from a few clean sentences and many noisy ones, as in Hedderich et al. (2020).
-
-    Args:
-        pool: Where the noisy items come from: see `conf/env/shared/labelled.yaml`.
-    """
+    """Token tagging from a few clean sentences and many noisy ones (Hedderich et al., 2020)."""
 
     task = "tags"
     score_name = "span F1"

@@ -101,9 +101,6 @@ class ExampleEnv(OneStepEnv, Generic[Q]):
 class Prompting(ExampleEnv[Question]):
     """Picks the solved examples that help a frozen model with a question, as in PromptPG (Lu et
     al., 2023).
-
-    Args:
-        answerer: The frozen model.
     """
 
     def __init__(
@@ -153,11 +150,7 @@ class Prompting(ExampleEnv[Question]):
 
 
 class TabMWP(ExampleEnv[tabmwp.Problem]):
-    """Picks examples for TabMWP's problems about tables, as in PromptPG (Lu et al., 2023).
-
-    Args:
-        answerer: The frozen model.
-    """
+    """Picks examples for TabMWP's problems about tables, as in PromptPG (Lu et al., 2023)."""
 
     def __init__(
         self,

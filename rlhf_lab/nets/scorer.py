@@ -25,7 +25,6 @@ class Scorer(TextEnsemble):
     The members are linear heads, so their mean exports as one Hugging Face classifier.
 
     Args:
-        encoder: The Hugging Face encoder.
         hidden: Has no effect.
         tanh_output: Has no effect.
         normalise: Standardise the encoder's features.

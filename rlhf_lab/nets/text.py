@@ -22,7 +22,6 @@ class TextEnsemble(Ensemble):
     """A reward ensemble for text: the members are heads on one pretrained encoder.
 
     Args:
-        encoder: The Hugging Face encoder.
         normalise: Standardise the encoder's features.
         sparse: Has no effect.
     """

@@ -11,13 +11,7 @@ from rlhf_lab.nets.layers import Normaliser, orthogonal, stacked_mlp
 
 
 class TwinQ(nn.Module):
-    """Two independent Q-networks, evaluated together (Fujimoto et al., 2018; arXiv:1802.09477).
-
-    Example:
-        >>> critic = TwinQ(Spec((3,), low=(-2.0,), high=(2.0,)), hidden=[64, 64])
-        >>> critic(torch.zeros(5, 3), torch.zeros(5, 1)).shape
-        torch.Size([2, 5])
-    """
+    """Two independent Q-networks, evaluated together (Fujimoto et al., 2018; arXiv:1802.09477)."""
 
     def __init__(
         self, spec: Spec, hidden: Sequence[int], normalise: bool = False, layer_norm: bool = False

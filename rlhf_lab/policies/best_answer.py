@@ -12,11 +12,7 @@ from rlhf_lab.nets.text import Classifier
 
 
 class BestAnswer(Policy):
-    """Has no weights: it gives the answer that the reward network scores highest.
-
-    Args:
-        reward_net: The classifier, or the reward model for text.
-    """
+    """Has no weights: it gives the answer that the reward network scores highest."""
 
     def __init__(self, reward_net: Classifier | Scorer) -> None:
         super().__init__()

@@ -10,11 +10,7 @@ STD = 0.5**0.5  # at which a log-density is minus the squared distance
 
 
 class EnsemblePolicy(HeadPolicy):
-    """Acts by the mean output of a `PolicyEnsemble`, and has no other weights.
-
-    Args:
-        net: The policies that are fitted to the labels.
-    """
+    """Acts by the mean output of a `PolicyEnsemble`, and has no other weights."""
 
     def __init__(self, spec: Spec, net: PolicyEnsemble) -> None:
         super().__init__()

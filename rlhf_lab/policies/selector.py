@@ -20,9 +20,6 @@ TAKEN = -1e9  # the logit of an example that is picked already; finite, to keep 
 class Selector(Policy):
     """Draws examples without replacement, by the logits e(question)·e(example): PromptPG (Lu et
     al., 2023).
-
-    Args:
-        encoder: The Hugging Face encoder.
     """
 
     def __init__(

@@ -20,7 +20,6 @@ class Epochs(LabelSource):
     The first is clean. Each later one has a fresh noisy subsample, and then the clean set.
 
     Args:
-        annotator: Gives the labels.
         together: Put both into one set in every epoch instead.
     """
 

@@ -13,11 +13,7 @@ from rlhf_lab.core.spec import REWARDED, TextSpec
 
 
 class TrueReward(RewardModel):
-    """The environment's own reward: as well as any learned one could do.
-
-    Args:
-        ground_truth: The true rewards, and the record of which labels are wrong.
-    """
+    """The environment's own reward: as well as any learned one could do."""
 
     needs: ClassVar[Needs] = EPISODES | {REWARDED: "Use reward_model=rime, with annotator=file."}
 
@@ -36,9 +32,6 @@ class TrueReward(RewardModel):
 class CompositeReward(RewardModel):
     """The environment's rewards, each standardised before it is weighted, as in Saleh et al.
     (2020).
-
-    Args:
-        ground_truth: The true rewards, and the record of which labels are wrong.
     """
 
     needs: ClassVar[Needs] = {"conversations": "For its one true reward, use reward_model=env."}
@@ -68,11 +61,7 @@ class Constant(RewardNet):
 
 
 class FixedReward(RewardModel):
-    """Serves a network as it is. With `Constant`, it shows what episode length alone teaches.
-
-    Args:
-        net: The reward network.
-    """
+    """Serves a network as it is. With `Constant`, it shows what episode length alone teaches."""
 
     saved = ("net",)
 

@@ -75,11 +75,7 @@ class DensityRatio(RewardNet):
 
 
 class PDEIL(RewardModel):
-    """A reward from demonstrations, with no labels (Liu et al., 2021).
-
-    Args:
-        net: The reward network.
-    """
+    """A reward from demonstrations, with no labels (Liu et al., 2021)."""
 
     needs: ClassVar[Needs] = {VECTORS: "Use reward_model=rime."}
     saved = ("net",)

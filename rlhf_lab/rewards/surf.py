@@ -27,12 +27,7 @@ def crop(pairs: Segments, start: Tensor, length: Tensor) -> Segments:
 
 
 class Surf(Augmentation):
-    """SURF (Park et al., 2022): cropped segments, and pseudo-labels for unlabelled pairs.
-
-    Args:
-        labels: The label source.
-        net: The reward network.
-    """
+    """SURF (Park et al., 2022): cropped segments, and pseudo-labels for unlabelled pairs."""
 
     needs: ClassVar[Needs] = {NUMERIC: "Use reward_model=rime."}
     saved = ("wide", "rng")

@@ -79,11 +79,6 @@ def _user_settings() -> Any:
 class Tracker:
     """One W&B run. If W&B fails, it warns once and then does nothing.
 
-    Example:
-        tracker = Tracker(settings, choose_mode("auto"), config, folder, run_id="a1b2c3")
-        tracker.log({"step": 100, "eval/score": -150.0})
-        tracker.finish({"score": -150.0})
-
     Args:
         settings: The project, entity, group and name.
         mode: online, offline or disabled. A server that cannot be reached makes it offline.

@@ -35,7 +35,6 @@ class Dialogue(Env):
     A step is one of the bot's replies. The user is the pre-trained model, and never changes.
 
     Args:
-        pretraining: Trains the starting model.
         models: Computes the rewards that need a model.
         rewards: The weight of each reward. 0: only logged; None: off.
     """
