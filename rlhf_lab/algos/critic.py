@@ -73,9 +73,7 @@ class Critic(nn.Module):
 class RewardScaler(nn.Module):
     """Keeps values near unit size, whatever scale and offset a learned reward drifts to.
 
-    Args:
-        gamma: The discount.
-        memory: The weight of earlier batches in the statistics, from 0 to 1.
+    `memory` is the weight of earlier batches in the statistics, from 0 to 1.
     """
 
     mean: Tensor

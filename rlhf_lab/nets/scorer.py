@@ -38,7 +38,8 @@ class Scorer(TextEnsemble):
     batch_limit = 64
 
     def __init__(self, spec: TextSpec, encoder: EncoderChoice, **settings: Any) -> None:
-        super().__init__(spec, encoder, **settings | {"hidden": (), "tanh_output": False})
+        settings.update(hidden=(), tanh_output=False)
+        super().__init__(spec, encoder, **settings)
         if isinstance(self.normaliser, Normaliser):
             self.normaliser.limit = math.inf  # a clamp would not fold into that layer
 
