@@ -27,8 +27,6 @@ class Scorer(TextEnsemble):
     Args:
         hidden: Has no effect.
         tanh_output: Has no effect.
-        normalise: Standardise the encoder's features.
-        sparse: Has no effect.
     """
 
     tasks = ("preferences",)

@@ -35,11 +35,7 @@ Report = dict[str, float]
 
 @dataclass
 class Pretraining:
-    """Trains VHRED (Serban et al., 2017) on the conversations, and caches it.
-
-    Args:
-        updates: How many gradient steps to take.
-    """
+    """Trains VHRED (Serban et al., 2017) on the conversations, and caches it."""
 
     seed: Natural = 0
     vocabulary: Annotated[int, Ge(FEWEST_WORDS)] = 5000
