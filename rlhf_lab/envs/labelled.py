@@ -92,14 +92,9 @@ class LabelledEnv(DatasetEnv):
 
     def evaluate(self, act: Actor, episodes: int | None, seed: int) -> dict[str, float]:
         items = sample(self.splits.test, episodes, Stream(seed))
-        predicted = self._predict(act, items)
-        right = [
-            guess == label
-            for guesses, item in zip(predicted, items, strict=True)
-            for guess, label in zip(guesses, item.labels, strict=True)
-        ]
-        score = self.f1([list(item.labels) for item in items], predicted)
-        return {"eval/score": score, "eval/accuracy": float(np.mean(right))}
+        true, predicted = [list(item.labels) for item in items], self._predict(act, items)
+        right = np.concatenate(true) == np.concatenate(predicted)
+        return {"eval/score": self.f1(true, predicted), "eval/accuracy": float(right.mean())}
 
     def validate(self, act: Actor) -> float | None:
         if not self.dev:
