@@ -122,7 +122,7 @@ def load_reward(
     network, config = source.reward(), source.config
     parts = config["reward_model"]
     kept = ["net", "trainer"] + ["denoiser"] * needs_only_labels(parts)
-    own = {key: config[key] for key in ("seed", "encoder", "rounds") if key in config}
+    own: Config = {key: config[key] for key in ("seed", "encoder", "rounds") if key in config}
     own["rows"] = config.get("rows") or select(config, "labels.budget") or USUAL_ROWS
     own["reward_model"] = {name: parts[name] for name in kept if name in parts}
     return FittedReward(own, source.spec, source.device, network, method, loaded=True)
@@ -169,8 +169,9 @@ class FittedReward:
 
     @torch.no_grad()
     def __call__(self, *args: Any, **kwargs: Any) -> np.ndarray:
-        score = self._score_texts if self.spec.text else self._score_steps
-        return score(self.codec, *args, **kwargs)  # type: ignore[operator]
+        if isinstance(self.codec, TextCodec):
+            return self._score_texts(self.codec, *args, **kwargs)
+        return self._score_steps(self.codec, *args, **kwargs)
 
     def __repr__(self) -> str:
         rate = "" if math.isnan(self.noise_rate) else f", about {self.noise_rate:.0%} wrong"
