@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from rlhf_lab.commands import parser
+from rlhf_lab.core.nodes import parameters
 from tests.helpers import ROOT
 from tests.slow.test_manual import train
 
@@ -19,14 +20,18 @@ NAMED = {word for code in BREAKS.split("`")[1::2] for word in re.findall(r"\w+",
 
 
 def lost(path, arguments):
-    """The first part of the path that is gone, or else the arguments that it no longer takes."""
+    """The first part of the path that is gone, or else its name with any arguments it has lost."""
     words = path.split(".")
     for end, word in enumerate(words, 1):
         try:
             found = pkgutil.resolve_name(".".join(words[:end]))
         except (ImportError, AttributeError):
             return {word}
-    return {*arguments} - inspect.signature(found).parameters.keys() if arguments else set()
+    if not arguments:
+        return set()
+    taken = parameters(found) if isinstance(found, type) else inspect.signature(found).parameters
+    gone = {*arguments} - taken.keys()
+    return gone and gone | {words[-1]}
 
 
 def test_every_name_is_where_it_was_and_takes_its_arguments():
