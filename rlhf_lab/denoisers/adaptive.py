@@ -22,8 +22,8 @@ class Adaptive(Denoiser):
 
     The loss is that of Raykar et al. (2010), "Learning from crowds": the likelihood of all the
     votes on an item, with one error rate for each annotator. With ten or more checks of items that
-    have votes too, it is cross-entropy against the posterior. While nothing can be told of the
-    noise, it believes the labels. `review` needs predictions that were not fitted to the labels.
+    have votes too, it is cross-entropy against the posterior. `review` needs predictions that
+    were not fitted to the labels.
 
     Example:
         >>> reward = rlhf_lab.fit_reward(data, method=Adaptive())
@@ -59,9 +59,8 @@ class Adaptive(Denoiser):
             rates = logp.new_tensor(found.annotators)
             self.rates, self.rate_intervals = rates[:, 0], rates[:, 1:]
         chances = found.posterior if found.uses_checks else special.softmax(found.log_likelihood, 1)
-        judged = ~np.isnan(found.p_wrong) | np.isin(votes.item, found.checks.item)
         target = logp.new_tensor(votes.for_votes(chances)).view_as(logp)
-        changed = logp.new_tensor(judged, dtype=torch.bool).view_as(labels.mask)[..., None]
+        changed = logp.new_tensor(votes.decided, dtype=torch.bool).view_as(labels.mask)[..., None]
         return replace(believed, target=torch.where(changed, target, labels.target))
 
     def loss(self, logits: Tensor, verdict: Verdict) -> Tensor:

@@ -79,7 +79,7 @@ class CrossValidation(RewardTrainer):
             self.updates, self.epochs = start
             verdict = (
                 accept(labels)
-                if share == SHARES[-1] and self._labels_look_random(labels)
+                if share == SHARES[-1] and self._labels_look_random(labels, verdict)
                 else verdict
             )
             metrics = self._train(labels, verdict, fold) | {"reward/regularisation": share}
@@ -120,13 +120,15 @@ class CrossValidation(RewardTrainer):
             return -float(Denoiser().loss(logp, verdict).sum())
         return LabelModel(votes, votes.for_items(logp.flatten(0, 1).cpu().numpy())).evidence
 
-    def _labels_look_random(self, labels: Labels) -> bool:
+    def _labels_look_random(self, labels: Labels, verdict: Verdict) -> bool:
         """Labels look random to a model that has yet to learn, and random labels teach nothing.
 
         To break that circle, the least regularised candidate then believes them all.
         """
         guessing = 1 - 1 / labels.target.shape[-1]
-        return not self._uses_checks and (self.denoiser.noise_rate or 0) > NEARLY_RANDOM * guessing
+        doubt = 1 - (verdict.target * labels.target).sum(-1)[labels.decided].mean()
+        mixture = isinstance(self.denoiser, Adaptive) and not self._uses_checks
+        return mixture and bool(doubt > NEARLY_RANDOM * guessing)
 
     def _train(self, labels: Labels, verdict: Verdict, fold: Tensor) -> Metrics:
         used = verdict.used.any(-1).nonzero()[:, 0]

@@ -14,7 +14,7 @@ from rlhf_lab.votes.predictions import Predictions
 from rlhf_lab.votes.table import NO_SIDE, VoteTable
 from rlhf_lab.votes.words import LEAST_CHECKS, Basis
 
-LEAST_GAIN = 6.0  # in held-out log-likelihood, below which the predictions are taken for noise
+LEAST_GAIN = 3.0  # in held-out log-likelihood, below which the predictions are taken for noise
 LEAST_REPEATED = 30  # with fewer items that have several votes, their disagreement says little
 LEAST_REPEATED_SHARE = 0.1
 WIDEST_PROFILE = 0.15  # a profile likelihood that allows a wider range of rates fixes none
@@ -33,6 +33,7 @@ class NoiseEstimate:
         posterior: [items, choices], the chance of each choice being the true one.
         predicted: The same, by the held-out predictions alone. They are the logits times `slope`.
         log_likelihood: [items, choices], of each item's votes and check under each true choice.
+            With the basis "nothing" it is at the rates that the predictions suggest all the same.
         annotators: [annotators, 3], each one's error rate and the ends of its interval.
         disagreement: The share of the votes that the predictions dispute.
         leanings: To "position", and to each of the predictions' amounts.
@@ -82,7 +83,7 @@ class Estimator:
     def __init__(self, votes: VoteTable, held_out: Predictions) -> None:
         self.votes, self.held_out, self.logits = votes, held_out, held_out.logits
         self.counts = votes.counted.tally.sum(1)
-        self.model = LabelModel(votes, self.logits)
+        self.model = self.unproven = LabelModel(votes, self.logits)
         blind = LabelModel(votes, 0 * self.logits, common=True)
         if self.model.profile.max() - blind.profile.max() <= LEAST_GAIN:
             self.logits = 0 * self.logits
@@ -156,7 +157,7 @@ class Estimator:
             posterior=posterior,
             predicted=predicted,
             slope=model.slope if seen.any() else 0.0,
-            log_likelihood=self.pooled,
+            log_likelihood=self.unproven.log_likelihood() if rate is None else self.pooled,
             annotators=annotators,
             disagreement=float(disputed.mean()) if len(disputed) else None,
             leanings=position_lean(counted, predicted, annotators[:, 0])

@@ -8,8 +8,8 @@ from torch.nn import functional
 from rlhf_lab.votes.table import VoteTable
 
 SCALES = torch.from_numpy(np.geomspace(0.05, 128, 48)).float()  # for logits of unit size
-# The prior falls off below a scale of 1, at which a model is right on two pairs in three.
-SCALE_PRIOR = 2 * SCALES.log().clamp(max=0).double()
+# At a scale of 1 a model is right on two pairs in three. Less takes 8 nats of evidence to believe.
+SCALE_PRIOR = -8 * (SCALES < 1).double()
 ANGLES = torch.linspace(0, torch.pi / 2, 201)
 RATES, EDGES = ANGLES[1::2].sin() ** 2, ANGLES[::2].sin() ** 2  # finest near 0 and 1
 OUTLIERS = 0.2  # the prior share of annotators who may have any rate, however the others do
@@ -57,9 +57,10 @@ class LabelModel:
 
         # Votes cannot tell a reward from its opposite, so people as a whole must beat guessing.
         guessing = 1 - 1 / votes.choices
-        table, sensible = self._common_table(), guessing > RATES
-        self.profile = table.amax(0)[sensible]
-        everyone = (table + (sensible / sensible.sum()).log())[:, None]
+        table = self._common_table(RATES[sensible := guessing > RATES].double())
+        self.profile, ruled_out = table.amax(0), (0, int((~sensible).sum()))
+        everyone = functional.pad(table, ruled_out, value=-torch.inf)[:, None]
+        everyone -= sensible.sum().log()
         self._sum_out_scale(everyone)
         if not common and len(self.annotator.unique()) > 1:
             usual = (-RATES / self.noise_rate).softmax(0) * sensible
@@ -101,9 +102,9 @@ class LabelModel:
         logits = scale * (self.logits if logits is None else logits)
         return (logits - logits.amax(-1, keepdim=True)).asinh() if self.heavy_tails else logits
 
-    def _common_table(self) -> Tensor:
+    def _common_table(self, rates: Tensor) -> Tensor:
         """[scale, rate]: the log-likelihood of all votes, were there one rate for everyone."""
-        tally, rates = self._by_item(self.choice * self.lead), RATES.double()
+        tally = self._by_item(self.choice * self.lead)
         right, wrong = (1 - rates).log(), (rates / (self.votes.choices - 1)).log()
         table = rates.new_zeros(len(self.scales), len(rates))
         pieces = (x[tally.any(-1)].split(PIECE // 32) for x in (self.logits, tally))

@@ -120,9 +120,10 @@ def test_votes_on_one_pair_are_pooled_whichever_way_round_and_need_no_model():
     assert (verdict.target[:, 0].argmax(-1) == truth).float().mean() > 0.97
 
 
-def test_while_nothing_can_be_told_of_the_noise_every_label_is_believed():
+def test_a_model_that_has_learned_nothing_claims_no_rate_and_heeds_labels_little():
     (logp, labels), denoiser = voted([0.2]), Adaptive()
-    assert torch.equal(denoiser.review(logp.roll(1, 0), labels).target, labels.target)
+    target = denoiser.review(logp.roll(1, 0), labels).target
+    assert torch.equal(target.argmax(-1), labels.target.argmax(-1)) and target.max() < 0.6
     assert denoiser.noise_rate is None
 
 

@@ -79,6 +79,8 @@ class AdaptiveReviewer(Reviewer):
         probe_slope, own_slope = (blend * found.slope * (not found.uses_checks)).tolist()
         judged = np.isfinite(found.p_wrong)[:, None]
         odds = self._for_pairs(np.where(judged, verdict.target[:, 0].log().numpy(), np.nan))
+        if found.basis == "upper bound":  # doubting good labels costs more than believing bad ones
+            odds += odds.sign() * np.log(2)
         self.odds = odds + probe_slope * self.opinions[:, 0]
         self.slope = min(own_slope, 1.0)  # a target that outran the margin would feed on itself
 
