@@ -53,7 +53,7 @@ def judge_margins(
 def _columns(names: Sequence[str], source: Any, file: Preferences, mapping: Mapping) -> Any:
     option = mapping.option("scores").removesuffix("=")
     if isinstance(file, TrajectoryPreferences):
-        arrays = file.everything()
+        arrays = file.arrays()
         if missing := set(names) - arrays.keys():
             raise LabError(f"{option}: there is no {min(missing)!r} among {', '.join(arrays)}.")
         return [arrays[name].ravel() for name in names]

@@ -53,9 +53,10 @@ class CheckedModel:
             name: torch.tensor(x, dtype=torch.float32)
             for name, x in (arrays | held_out.covariates).items()
         }
+        groups = {name: x - x.mean(1, keepdim=True) for name, x in groups.items()}
         sizes = {name: _size(x) for name, x in groups.items()}
         names = [name for name in groups if sizes[name] > 1e-6 or name == "verdict"]
-        self.features = torch.cat([_centred(groups[n]) / max(sizes[n], 1e-6) for n in names], -1)
+        self.features = torch.cat([groups[n] / max(sizes[n], 1e-6) for n in names], -1)
         widths = torch.tensor([groups[name].shape[-1] for name in names])
         self.group = torch.repeat_interleave(widths)  # of each feature
         trusted = TRUST * sizes["verdict"]
@@ -147,10 +148,6 @@ def _from_votes(votes: VoteTable) -> dict[str, np.ndarray]:
         shown_first = np.stack([votes.by_item(votes.mirrored == side) for side in (0, 1)], 1)
         found["position"] = (shown_first / counts)[..., None]
     return found
-
-
-def _centred(features: Tensor) -> Tensor:
-    return features - features.mean(1, keepdim=True)
 
 
 def _size(features: Tensor) -> float:

@@ -59,7 +59,7 @@ class VoteTable:
         """A vote for each position of each label, in order. Each word to tag is an item."""
         ids, (count, positions, choices) = segment_ids(labels.items), labels.target.shape
         ids = ids.reshape(count, -1)
-        if not are_pairs(labels):
+        if (positions, choices) != (1, 2) or labels.items.mask.shape[1:-1] != (2,):  # no pairs
             ids = (number_items(ids[:, :1])[0][:, None] * positions + range(positions))[..., None]
         # A denoiser is shown vetted labels as unanswered, so their positions are not known.
         checked = labels.vetted.cpu().numpy().repeat(positions)
@@ -131,10 +131,6 @@ class VoteTable:
     def for_votes(self, values: np.ndarray) -> np.ndarray:
         """The reverse."""
         return _turned(values[self.item], self.mirrored)
-
-
-def are_pairs(labels: Labels) -> bool:
-    return labels.target.shape[1:] == (1, 2) and labels.items.mask.shape[1:-1] == (2,)
 
 
 def tally(item: np.ndarray, choice: np.ndarray, items: int, choices: int) -> np.ndarray:

@@ -168,6 +168,13 @@ def test_scores_find_what_the_model_cannot(audit, monkeypatch):
     assert found.opinions["scores"]["votes"] == pytest.approx(1 - WRONG[:200].mean(), abs=0.02)
 
 
+def test_a_file_of_trajectories_may_hold_its_own_scores(tmp_path):
+    arrays, wrong = aim_pairs(15, rates=(0.3,))
+    scores = {"rm_a": np.zeros(15), "rm_b": (arrays["label"].astype(bool) ^ wrong) - 0.5}
+    found = rlhf_lab.audit(write_arrays(tmp_path / "p.npz", arrays | scores), scores=[*scores])
+    assert found.opinions["scores"]["votes"] == pytest.approx(1 - wrong.mean())
+
+
 def test_an_endpoint_judges_in_both_orders_and_is_paid_once(lab, tmp_path, monkeypatch):
     monkeypatch.setattr(models, "LEAST_ITEMS", 10**6)
     write_lines(tmp_path / "votes.jsonl", ROWS[:60])

@@ -249,11 +249,11 @@ class TrajectoryPreferences(Preferences):
     def segments(self, rows: np.ndarray, spec: Spec | None = None) -> Segments:
         pairs = self.pairs
         if spec is not None and spec != self.spec:
-            pairs, _ = trajectories.segments_of(self._arrays(READ), spec, self.spaces)
+            pairs, _ = trajectories.segments_of(self.arrays(READ), spec, self.spaces)
         return pairs[torch.from_numpy(rows)]
 
     def export(self, dropped: Collection[int] = (), reversed: Collection[int] = ()) -> Export:
-        arrays = self._arrays()
+        arrays = self.arrays()
         label = arrays["label"] = arrays["label"].copy()
         label[list(reversed)] = 1 - label[list(reversed)]
         for name, values in arrays.items():
@@ -262,11 +262,11 @@ class TrajectoryPreferences(Preferences):
         return Export(".npz", pack_arrays(arrays))
 
     def _followed_by(self, other: Self) -> Self:
-        both = trajectories.concatenated(self._arrays(READ), other._arrays(READ))
+        both = trajectories.concatenated(self.arrays(READ), other.arrays(READ))
         obs, action = (self.spaces[at] or other.spaces[at] for at in range(2))
         return self.of(both, both, None, (obs, action))
 
-    def _arrays(self, names: Collection[str] = ()) -> Named:
+    def arrays(self, names: Collection[str] = ()) -> Named:
         """As they were given. Without `names`, a file's other arrays are among them."""
         if isinstance(self.source, Path):
             return read_arrays(self.source, FORMAT, names)[0]

@@ -40,8 +40,8 @@ def export_chat(
     samples, found = job.env.samples, job.assess_labels()
     result |= label_findings(found)
     names = job.trainer.reviewer.votes.annotators
-    annotators = annotator_rows(found, lambda at: job.annotator_name(names[at]))
-    annotators.sort(key=lambda row: row["annotator"])
+    rates = annotator_rows(found, lambda at: job.annotator_name(names[at]))
+    annotators = sorted(rates, key=lambda row: row["annotator"])
     write_tables(folder, samples=samples, suspects=suspects, annotators=annotators)
     plot_tuning(folder.curves, title, rows)
     if samples:

@@ -68,7 +68,7 @@ class Denoising(Trainer):
     def noise_rate_interval(self) -> tuple[float, float] | None:
         """Its range, as the audit gives it."""
         found = self.denoiser.latest if isinstance(self.denoiser, Adaptive) else None
-        return found and found.interval
+        return found.interval if found else None
 
     @property
     def p_wrong(self) -> np.ndarray | None:
