@@ -71,6 +71,7 @@ wandb:
   group: null  # null: a sweep's jobs share one
   name: null  # null: W&B makes one up
   video: true  # film the final policy, where the task can be filmed
+  text: false  # also send prompts, responses, annotators' names and the command line
   artifact: false  # upload the trained model
 
 hydra:

@@ -1,7 +1,10 @@
 """Reinforcement learning from noisy feedback."""
 
 import importlib
+import logging
 from typing import TYPE_CHECKING, Any
+
+from rlhf_lab.core.terminal import PrintableLogs
 
 if TYPE_CHECKING:
     from rlhf_lab.api import fit_reward, load_reward
@@ -37,6 +40,8 @@ _MODULES = {
     "report": "comparison.command",
     "train": "engine.launch",
 }
+
+logging.getLogger(__name__).addHandler(PrintableLogs())
 
 
 def __getattr__(name: str) -> Any:

@@ -14,8 +14,9 @@ import torch
 from rlhf_lab.config.build import Builder
 from rlhf_lab.config.methods import PARTS, method_config, nearest_method, needs_only_labels
 from rlhf_lab.config.validate import check_part
+from rlhf_lab.core import trust
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.core.nodes import Config, select
+from rlhf_lab.core.nodes import Config, flatten, select
 from rlhf_lab.core.parts import RewardNet
 from rlhf_lab.core.records import Labels
 from rlhf_lab.core.spec import Spec
@@ -80,6 +81,7 @@ def fit_reward(
         if not isinstance(settings, dict | None):
             raise LabError(f"{name} takes a dict of arguments, not {settings!r}.")
 
+    trust.allow(flatten(changes))
     config = _defaults(method, data.spec.text) | {"seed": int(seed)}
     config["rounds"] = int(rounds or config["rounds"])
     try:

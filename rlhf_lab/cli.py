@@ -22,6 +22,7 @@ from rlhf_lab.commands import parser
 from rlhf_lab.config.compose import CHOICES, PLUGINS, Request, explain, plain
 from rlhf_lab.config.keys import CONF
 from rlhf_lab.core.errors import LabError
+from rlhf_lab.core.terminal import printable, say
 from rlhf_lab.engine import processes
 from rlhf_lab.engine.launch import launch
 from rlhf_lab.sweeps.sweep import Sweep
@@ -43,7 +44,7 @@ def main() -> None:
         return
     arguments = vars(parser().parse_args())
     with _short_errors(), messages():
-        print(arguments.pop("command")(**arguments))
+        say(arguments.pop("command")(**arguments))
 
 
 def train() -> None:
@@ -54,7 +55,7 @@ def train() -> None:
         _join_processes()
     sys.argv[:] = list(_with_tuned_plugins(plain(sys.argv)))
     if asked := {"-h", "--help"} & set(sys.argv):  # Hydra's own help takes seconds
-        print(_help(sys.argv))
+        say(_help(sys.argv))
         sys.argv[:] = [*(word for word in sys.argv if word not in asked), "--cfg", "job"]
     overrides = [at for at, word in enumerate(sys.argv) if word.startswith("resume=")]
     if overrides and not {"-m", "--multirun", "resume=null"} & set(sys.argv):
@@ -129,6 +130,6 @@ def _short_errors() -> Iterator[None]:
     except KeyboardInterrupt as interruption:
         sys.exit(getattr(interruption, "exit_status", 130))
     except HydraException as error:
-        sys.exit(f"Error: {explain(error)}")
+        sys.exit(printable(f"Error: {explain(error)}"))
     except (LabError, OSError) as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(printable(f"Error: {error}"))

@@ -7,6 +7,7 @@ from hypothesis import settings
 # Tests reach no server, and child processes inherit this.
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", SDL_VIDEODRIVER="dummy")
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DOWNLOAD_COUNTS="0")
+os.environ["RLHF_LAB_TRUST"] = "tests"  # for stored runs on its toys
 os.environ["no_proxy"] = ",".join(filter(None, [os.environ.get("no_proxy"), "127.0.0.1"]))
 for name in "WANDB_API_KEY", "WANDB_IDENTITY_TOKEN_FILE", "OPENAI_API_KEY":
     os.environ.pop(name, None)

@@ -58,7 +58,7 @@ def test_a_users_own_class_and_yaml_file_train_resume_and_evaluate(tmp_path):
     (tmp_path / "conf/noise_model/contrary.yaml").write_text("contrary: {_target_: mine.Contrary}")
     command("train", "--config-dir", "conf", *quick("noise_model=contrary"), cwd=tmp_path)
     (run,) = tmp_path.glob("outputs/*/*")
-    command("train", f"resume={run}", "steps=308", cwd=tmp_path)
+    command("train", f"resume={run}", "steps=308", cwd=tmp_path, RLHF_LAB_TRUST="mine")
     assert list(tmp_path.glob("outputs/*/*")) == [run]
     result = read_result(run)
     assert (result["noise_model"], result["noise_rate_true"], result["steps"]) == (

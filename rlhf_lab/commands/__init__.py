@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rlhf_lab.core.errors import LabError
+from rlhf_lab.core.terminal import say
 from rlhf_lab.data.mapping import HELP, Flags
 
 
@@ -90,7 +91,7 @@ def _audit(file: str, out: Path | None, fail_above: float | None, **arguments: A
     given = {name: value for name, value in arguments.items() if value is not None}
     found = from_flags(file, out, **given)
     if fail_above is not None and (found.noise_rate is None or found.noise_rate > fail_above):
-        print(summary(found, out))
+        say(summary(found, out))
         rate = "unknown" if found.noise_rate is None else f"{found.noise_rate:.1%}"
         raise LabError(f"The noise rate is {rate}, and --fail-above allows {fail_above:.1%}.")
     return summary(found, out)

@@ -9,6 +9,7 @@ import torch
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.files import check_output_path, write_csv
 from rlhf_lab.core.rng import Stream
+from rlhf_lab.core.terminal import say
 from rlhf_lab.engine.chat.saved import TunedChat
 from rlhf_lab.engine.saved import SavedRun
 from rlhf_lab.policies.beam import Selection, beam_search, select
@@ -99,7 +100,7 @@ def chat(
 def _converse(bot: DialogueBot | ChatBot) -> None:
     prompt = "you: " if sys.stdin.isatty() else ""
     if prompt:
-        print("Type a line. /new starts over, and /quit or Ctrl-D ends.")
+        say("Type a line. /new starts over, and /quit or Ctrl-D ends.")
     history: list[str] = []
     while True:
         try:
@@ -112,8 +113,6 @@ def _converse(bot: DialogueBot | ChatBot) -> None:
             history = []
         elif line:
             if unknown := bot.unknown(line):
-                print(
-                    f"(not in its vocabulary: {' '.join(dict.fromkeys(unknown))})", file=sys.stderr
-                )
+                say(f"(not in its vocabulary: {' '.join(dict.fromkeys(unknown))})", file=sys.stderr)
             history += [line, bot([*history, line])]
-            print(f"bot: {history[-1]}", flush=True)
+            say(f"bot: {history[-1]}")

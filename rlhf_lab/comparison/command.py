@@ -15,7 +15,7 @@ from rlhf_lab.config.compose import sweep_name
 from rlhf_lab.config.validate import WandbSettings
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.reports.pages import render
-from rlhf_lab.sweeps.status import FINISHED, find_runs
+from rlhf_lab.sweeps.status import FAILED, FINISHED, find_runs
 from rlhf_lab.tracking.tracker import Tracker, choose_mode
 
 
@@ -54,8 +54,11 @@ class Report:
         tracker = Tracker(
             settings, choose_mode("auto"), {}, self.folder, secrets.token_hex(6), "report"
         )
-        files = [self.folder / PAGE, *(self.folder / f"{name}.png" for name in self.figures)]
+        files = [self.folder / f"{name}.png" for name in self.figures]
         rows = {name: getattr(self, name) for name in TABLES}
+        # Why a run failed may quote the user's data, and the page has it too.
+        rows["runs"] = [{key: row[key] for key in row if key != "reason"} for row in self.runs]
+        files += [] if any(row["status"] == FAILED for row in self.runs) else [self.folder / PAGE]
         tracker.log_media(rows, [path for path in files if path.exists()])
         tracker.finish({})
         if tracker.failed:

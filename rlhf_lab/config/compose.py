@@ -19,9 +19,10 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from rlhf_lab.config.given import given, is_built_in
 from rlhf_lab.config.keys import ADDRESS, CONF, GROUPS, as_override, is_within
+from rlhf_lab.core import trust
 from rlhf_lab.core.errors import LabError, first_line
 from rlhf_lab.core.imports import missing_extra
-from rlhf_lab.core.nodes import Config, is_part, is_ref, parts_of, takes, target
+from rlhf_lab.core.nodes import Config, flatten, is_part, is_ref, parts_of, takes, target
 
 CHOICES = (*GROUPS, "reward_net", "sampler")
 SWAPPABLE = ("algo", "reward_model", "noise_model")  # under a paper's preset
@@ -64,6 +65,7 @@ class Request:
             raise LabError(f"{error.full_key}: {first_line(error)}") from error
         if config.pop("reward_net", None) is not None:
             raise LabError(NET_KEYS)
+        trust.allow(flatten(config))
         overrides = tuple(hydra.overrides.task)
         config["choices"] = {group: hydra.runtime.choices.get(group) for group in CHOICES}
         config["given"] = _given(hydra)

@@ -45,6 +45,7 @@ class WandbSettings(BaseModel):
     name: str | None
     video: bool = True
     artifact: bool = False
+    text: bool = False
 
     @classmethod
     def checked(cls, **given: str | None) -> "WandbSettings":

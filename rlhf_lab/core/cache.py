@@ -13,13 +13,15 @@ from typing import Any
 import diskcache
 from platformdirs import user_cache_path
 
-from rlhf_lab.migrations.caches import read_old_cache
+from rlhf_lab.migrations.caches import read_old_caches
 
 log = logging.getLogger(__name__)
 
-FORMAT = 2
+FORMAT = 3
 SETTINGS = {
-    "eviction_policy": "none",  # answers may have been paid for
+    "size_limit": 10 * 2**30,  # for each kind, so that features never push out paid answers
+    "eviction_policy": "least-recently-stored",  # reading then writes nothing
+    "cull_limit": 0,  # the file shrinks only once a transaction is over
     "disk_min_file_size": 2**29,  # every value stays in the database
     # A write-ahead log and memory maps fail on the network drives of a cluster.
     "sqlite_journal_mode": "truncate",
@@ -30,6 +32,14 @@ SETTINGS = {
 def cache_folder() -> Path:
     """Not under RLHF_LAB_DATA, which may be read-only."""
     return Path(os.environ.get("RLHF_LAB_CACHE") or user_cache_path("rlhf-lab")).expanduser()
+
+
+def make_private(folder: Path) -> None:
+    """Creates a folder of the cache, for its user alone. A root that they named keeps its mode."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    folder.chmod(0o700)
+    if not os.environ.get("RLHF_LAB_CACHE"):
+        cache_folder().chmod(0o700)  # which also holds earlier formats
 
 
 class Cache:
@@ -46,7 +56,7 @@ class Cache:
 
     def __init__(self, kind: str, maker: object) -> None:
         self.kind, self.digest = kind, hashlib.sha256(repr(maker).encode()).hexdigest()[:24]
-        self.path: Path | None = cache_folder() / f"{kind}-{FORMAT}" / self.digest
+        self.path: Path | None = cache_folder() / f"{kind}-{FORMAT}"
         self.memory: dict[str, bytes] = {}
 
     def get(
@@ -80,10 +90,11 @@ class Cache:
     def stored(self, keys: Sequence[str]) -> dict[str, bytes]:
         """Those that are on the disk."""
         hashes = {_hash(key): key for key in keys}
-        found = read_old_cache(cache_folder(), self.kind, self.digest, hashes)
+        found = read_old_caches(cache_folder(), self.kind, self.digest, hashes)
         if self.path is not None:
             with self._disk_errors():
-                found |= {h: value for h in hashes if (value := self._disk.get(h)) is not None}
+                values = ((h, self._disk.get(self.digest.encode() + h)) for h in hashes)
+                found |= {hashed: value for hashed, value in values if value is not None}
         return {hashes[hashed]: value for hashed, value in found.items()}
 
     def _missing(self, keys: Sequence[str]) -> list[str]:
@@ -91,12 +102,16 @@ class Cache:
 
     def _save(self, found: dict[str, bytes]) -> None:
         if self.path is not None:
-            with self._disk_errors(), self._disk.transact():
-                for key, value in found.items():
-                    self._disk.set(_hash(key), value)
+            with self._disk_errors():
+                with self._disk.transact():
+                    for key, value in found.items():
+                        self._disk.set(self.digest.encode() + _hash(key), value)
+                self._disk.cull()
 
     @cached_property
     def _disk(self) -> diskcache.Cache:
+        assert self.path is not None
+        make_private(self.path)
         return diskcache.Cache(self.path, disk=_NoPickle, **SETTINGS)
 
     @contextmanager
@@ -111,7 +126,7 @@ class Cache:
 
 
 class _NoPickle(diskcache.Disk):
-    """Others may write to a shared cache, so anything but plain bytes counts as missing."""
+    """A cache may be copied from elsewhere, so anything but plain bytes counts as missing."""
 
     def fetch(self, mode: int, filename: str | None, value: Any, read: bool) -> bytes | None:
         return value if mode == diskcache.core.MODE_RAW and isinstance(value, bytes) else None

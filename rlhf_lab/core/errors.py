@@ -3,9 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+from rlhf_lab.core.terminal import printable
+
 
 class LabError(Exception):
     """Names a cause and its cure. The command line prints it without a traceback."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 def first_line(error: BaseException) -> str:

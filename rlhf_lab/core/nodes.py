@@ -6,11 +6,11 @@ A node with a `_target_` is a part, and its other keys are that class's argument
 
 import importlib
 import inspect
-import sys
 from collections import ChainMap
 from collections.abc import Callable, Iterator
 from typing import Any, get_type_hints
 
+from rlhf_lab.core import trust
 from rlhf_lab.core.errors import LabError, first_line
 from rlhf_lab.core.imports import allow_local_modules
 
@@ -52,17 +52,17 @@ def flatten(config: Config, prefix: str = "") -> Config:
 
 
 def target(node: Config, path: str) -> type:
+    """Every part is found through this, so it is where a stored config is held to its limits."""
     name = str(node["_target_"])
+    trust.check_allowed(flatten(settings_of(node)) | {"_target_": name})
     if not name.startswith("rlhf_lab."):
         allow_local_modules()
     try:
-        # A run folder may come from a stranger, and its config must not name `subprocess.Popen`.
-        if name.partition(".")[0] in sys.stdlib_module_names:
-            raise TypeError("it is in Python's standard library, and so is no part")
         if not isinstance(found := locate(name), type):
             raise TypeError("it is not a class")
     except Exception as error:
         raise LabError(f"{path}._target_={name} cannot be loaded: {first_line(error)}") from error
+    trust.check_class(name, found)
     return found
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from rlhf_lab.core.cache import cache_folder
+from rlhf_lab.core.cache import cache_folder, make_private
 from rlhf_lab.core.errors import LabError, first_line
 from rlhf_lab.core.parts import Part
 from rlhf_lab.nets.optimiser import Optimiser
@@ -18,7 +18,9 @@ ON_A_GPU = {"triton.cudagraphs": True}
 
 def capture_updates(parts: Iterable[object], device: torch.device) -> None:
     """Replaces the methods that these parts name in `captured`. Checkpoints stay the same."""
-    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(cache_folder() / "compiled"))
+    if "TORCHINDUCTOR_CACHE_DIR" not in os.environ:
+        make_private(compiled := cache_folder() / "compiled")
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(compiled)
     if device.type == "cuda":
         torch.compiler.reset()  # the graphs of a sweep's earlier jobs hold those jobs' memory
     if not hasattr(torch._dynamo.config, "trace_autograd_ops"):

@@ -16,6 +16,8 @@ from rlhf_lab.core.attributes import Attributes
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.files import ANSWERS, strict_json, write_text
 from rlhf_lab.core.nodes import Config
+from rlhf_lab.core.spec import Spec, read_spec
+from rlhf_lab.engine.paths import path_from, with_paths_from
 from rlhf_lab.migrations import configs
 
 FORMAT = 1  # of result.json
@@ -95,10 +97,28 @@ class RunFolder:
             raise LabError(f"{self.config} is damaged. Restore it from a backup.") from error
 
     def write_config(self, config: Config) -> None:
-        write_text(
-            self.config,
-            yaml.safe_dump({"format": configs.FORMAT, "config": config}, sort_keys=False),
-        )
+        origin = self._origin() if self.config.exists() else str(Path.cwd())
+        content = {"format": configs.FORMAT, "started_in": origin, "config": config}
+        write_text(self.config, yaml.safe_dump(content, sort_keys=False))
+
+    def with_paths_found(self, config: Config) -> Config:
+        """For building its parts. What is stored keeps the paths as the user gave them."""
+        return with_paths_from(self._working_folder(), config)
+
+    def read_spec(self, saved: dict[str, Any]) -> Spec:
+        """That of a run on a language model holds the model's path."""
+        if name := saved.get("tokenizer"):
+            saved = saved | {"tokenizer": path_from(self._working_folder(), name)}
+        return read_spec(saved)
+
+    def _origin(self) -> str | None:
+        return read_yaml(self.config).get("started_in")
+
+    def _working_folder(self) -> Path:
+        """Where it began. If that is gone or was not recorded, the usual place is the best sign."""
+        usual = [one.parent for one in self.path.parents if one.name in ("outputs", "multirun")]
+        recorded = [Path(str(origin))] if (origin := self._origin()) else []
+        return next(filter(Path.is_dir, [*recorded, *usual]), Path.cwd())
 
     def read_result(self) -> Result | None:
         """None if there is none to read: the run can write it again from its checkpoint."""
@@ -141,6 +161,12 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """The system releases the lock however the process ends."""
+        begun = self.config.exists() or (self.path / "multirun.yaml").exists()
+        if (self.path / "audit.json").exists() and not begun:
+            raise LabError(
+                f"{self.path} holds an audit, whose files a run would write over. "
+                "Use another folder."
+            )
         self.path.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.path / ".lock")
         try:

@@ -17,8 +17,9 @@ from rlhf_lab.config.keys import (
     settings,
 )
 from rlhf_lab.config.validate import check
+from rlhf_lab.core import trust
 from rlhf_lab.core.errors import LabError, first_line
-from rlhf_lab.core.nodes import Config
+from rlhf_lab.core.nodes import Config, flatten
 from rlhf_lab.engine.folder import Result, RunFolder
 from rlhf_lab.engine.signals import StopRequests
 from rlhf_lab.tracking.console import messages, summary
@@ -66,8 +67,9 @@ def launch(request: Request) -> Result:
             log.info("This run has already finished.")
         else:
             try:
+                trust.check_allowed(flatten(config))  # all that it needs, in one message
                 check(config)
-                check_combination(config, expected_traits(config))
+                check_combination(config, expected_traits(folder.with_paths_found(config)))
                 from rlhf_lab.engine.runner import Runner  # and so PyTorch, which --help spares
 
                 runner = Runner(request, config, folder)

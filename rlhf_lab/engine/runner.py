@@ -14,12 +14,12 @@ from rlhf_lab.config.build import Builder
 from rlhf_lab.config.compose import Request
 from rlhf_lab.config.keys import as_override
 from rlhf_lab.config.validate import RunSettings, check_settings
+from rlhf_lab.core import trust
 from rlhf_lab.core.capabilities import Filmable
 from rlhf_lab.core.errors import LabError, first_line
-from rlhf_lab.core.nodes import Config, target
+from rlhf_lab.core.nodes import Config, flatten, target
 from rlhf_lab.core.parts import OfflineAlgo
 from rlhf_lab.core.records import Metrics
-from rlhf_lab.core.spec import read_spec
 from rlhf_lab.core.state import Stateful
 from rlhf_lab.engine import processes
 from rlhf_lab.engine.chat.job import ChatJob
@@ -63,6 +63,7 @@ class Runner(Stateful):
     def __init__(self, request: Request, config: Config, folder: RunFolder) -> None:
         """What only the built parts can refuse is refused here, and nothing is written yet."""
         self.config, self.folder, self.quiet = config, folder, request.quiet
+        config = folder.with_paths_found(config)
         self.settings = check_settings(config)
         self.settings.wandb.group = self.settings.wandb.group or request.sweep
         self.wandb_mode = choose_mode(self.settings.wandb.mode)
@@ -83,7 +84,7 @@ class Runner(Stateful):
         self.scored_at = -1  # the step of the latest full evaluation
         self.checkpoints = Checkpoints(folder.checkpoint)
         if (state := self.checkpoints.load()) is not None:
-            if read_spec(state["spec"]) != self.loop.env.spec:
+            if folder.read_spec(state["spec"]) != self.loop.env.spec:
                 raise LabError("The environment or its data have changed since this run.")
             self.load_state_dict(state)
             if (clock := self.loop.clock).previous >= clock.total:
@@ -98,7 +99,8 @@ class Runner(Stateful):
         self.logged_up_to = max([self.logged_up_to, *steps])
         wandb, path = self.settings.wandb, self.folder.path
         self.tracker = Tracker(wandb, self.wandb_mode, self.config, path, self.wandb_id)
-        go_on = f"rlhf-lab train {as_override('resume', path)}"
+        allowing = trust.command_prefix(flatten(self.config))
+        go_on = f"{allowing}rlhf-lab train {as_override('resume', path)}"
         try:
             with computing(self.settings), closing(self.loop.env), self.folder.room_reserved():
                 self._save()  # so that even a run killed at once keeps its W&B id

@@ -30,13 +30,13 @@ class SavedRun:
 
     def __init__(self, run: RunPath, device: str = "cpu") -> None:
         self.folder = folder = RunFolder(run)
-        self.config = folder.read_config()
+        self.config = folder.with_paths_found(folder.read_config())
         state = Checkpoints(folder.checkpoint).load(tables=False)
         if state is None:
             resume = as_override("resume", folder.path)
             raise LabError(f"{folder.path} has no checkpoint. Train it first: {resume}")
         self.state = state["loop"]
-        self.spec = read_spec(state["spec"])
+        self.spec = folder.read_spec(state["spec"])
         self.device = pick_device(device)
         self.builder = Builder(self.config, self.device, self.spec)
 

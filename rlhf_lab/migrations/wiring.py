@@ -104,7 +104,7 @@ def _wire(node: Config, path: str, left_over: Config, at_hand: Config, top: Conf
 
 
 def _class(node: Config, path: str) -> type:
-    """A saved network loads even where the user's other modules are absent."""
+    """A saved network loads even where the user's other modules are absent, or not trusted."""
     try:
         return target(node, path)
     except LabError:

@@ -22,6 +22,7 @@ from rlhf_lab.config.compose import Request, explain
 from rlhf_lab.config.keys import as_override
 from rlhf_lab.config.validate import check
 from rlhf_lab.core.errors import LabError, first_line
+from rlhf_lab.core.terminal import say
 from rlhf_lab.engine.folder import RunFolder
 from rlhf_lab.engine.launch import OtherRun, check_same_run
 from rlhf_lab.engine.signals import interrupt
@@ -77,11 +78,8 @@ class Sweep:
             write_manifest(folder, self.jobs)
         self.held.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, interrupt))
         self.folder = folder
-        print(
-            f"Sweeping {len(self.jobs):,} jobs" if len(self.jobs) > 1 else "Sweeping",
-            f"into {folder}",
-            flush=True,
-        )
+        count = f" {len(self.jobs):,} jobs" if len(self.jobs) > 1 else ""
+        say(f"Sweeping{count} into {folder}")
         _foresee_refusal(self.jobs)
 
     def _account(self) -> str | None:
@@ -97,7 +95,7 @@ class Sweep:
             again = as_override("hydra.sweep.dir", self.folder)
             lines.append(f"To finish the rest, repeat the command with {again}")
         with suppress(OSError):
-            print("\n".join(lines), flush=True)
+            say("\n".join(lines))
         if left:
             return (
                 f"{left} of {len(runs)} jobs did not finish. Any traceback is in their train.log."
@@ -153,7 +151,7 @@ def _foresee_refusal(jobs: Sequence[Request]) -> None:
         try:
             check(job.config)
         except LabError as error:
-            print(f"Warning: job {job.folder.name} will be refused. {error}", flush=True)
+            say(f"Warning: job {job.folder.name} will be refused. {error}")
             return
 
 

@@ -18,6 +18,7 @@ from omegaconf import DictConfig
 
 from rlhf_lab.config.compose import Request
 from rlhf_lab.core.errors import LabError, first_line
+from rlhf_lab.core.terminal import say
 from rlhf_lab.engine.launch import OtherRun, launch
 from rlhf_lab.tracking.console import number
 
@@ -93,4 +94,4 @@ def _die_with_parent() -> None:
 
 def _say(line: str) -> None:
     with suppress(OSError):
-        print(line, flush=True)
+        say(line)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from rich.progress import BarColumn, Progress, TextColumn
 
+from rlhf_lab.core.terminal import say
 from rlhf_lab.engine.folder import Result
 
 if TYPE_CHECKING:
@@ -23,9 +24,9 @@ log = logging.getLogger("rlhf_lab")
 class _Terminal(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno == logging.WARNING else ""
-        # `print` finds the current stream, which the progress bar replaces while it is shown.
+        # `say` finds the current stream, which the progress bar replaces while it is shown.
         with suppress(OSError):  # a closed pipe must not end the run
-            print(prefix + record.getMessage(), flush=True)
+            say(prefix + record.getMessage())
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -19,6 +20,8 @@ log = logging.getLogger(__name__)
 CONNECT_SECONDS, UPLOAD_SECONDS = 20, 600
 OPTED_OUT = {"offline": "offline", "dryrun": "offline", "disabled": "disabled"}
 PARTLY = "W&B did not take everything ({}). The local files are whole."
+NAME, NOT_SENT = re.compile(r"[\w./:@~+*-]*", re.ASCII), "(needs wandb.text=true)"
+SUSPECTS_NUMBERS = ("row", "p_wrong", "truly_wrong")
 
 Table = Sequence[dict[str, Any]]
 
@@ -80,7 +83,7 @@ class Tracker:
     """One W&B run. If W&B fails, it warns once and then does nothing.
 
     Args:
-        settings: The project, entity, group and name.
+        settings: The project, entity, group and name, and whether to send users' text.
         mode: online, offline or disabled. A server that cannot be reached makes it offline.
         config: Stored as the run's config.
         folder: Where W&B keeps its files.
@@ -98,10 +101,11 @@ class Tracker:
         kind: str = "train",
     ) -> None:
         self.run: Any = None
-        self.failed = False
+        self.failed, self.text = False, settings.text
         if mode == "disabled":
             return
         options = settings.model_dump(include={"project", "entity", "group", "name"})
+        config = config if self.text else _without_text(config)
         options |= {"config": config, "id": run_id, "job_type": kind}
         if mode == "online":
             with self._tolerant("W&B cannot be reached ({}), so this run logs offline."):
@@ -123,6 +127,8 @@ class Tracker:
     def show(self, folder: RunFolder, tables: dict[str, Table]) -> None:
         """A finished run's plots, video and tables."""
         files = folder.curves, folder.confusion, folder.kl, folder.video
+        if not self.text:
+            tables = {"suspects": [*map(_numbers, tables["suspects"])]}
         self.log_media(tables, [path for path in files if path.exists()])
 
     def log_media(self, tables: dict[str, Table], files: Sequence[Path]) -> None:
@@ -164,7 +170,9 @@ class Tracker:
             return
         with self._tolerant("W&B could not close its run ({}). The local files are whole."):
             try:
-                self.run.summary.update({k: v for k, v in result.items() if v is not None})
+                hidden = () if self.text else ("error",)  # it may quote a row
+                known = {k: v for k, v in result.items() if v is not None and k not in hidden}
+                self.run.summary.update(known)
             finally:
                 self.run.finish(exit_code=int(result.get("status") == "failed"))
         if self.failed:
@@ -183,6 +191,7 @@ class Tracker:
             init_timeout=CONNECT_SECONDS,
             finish_timeout=UPLOAD_SECONDS,  # or a server that has gone would hold the run for ever
             finish_timeout_raises=True,
+            x_disable_meta=not self.text,  # it holds the command line
             x_disable_stats=not online,
             x_disable_machine_info=not online,
         )
@@ -213,6 +222,20 @@ class Tracker:
             if not self.failed:
                 log.warning(message.format(first_line(error)))
             self.failed = True
+
+
+def _without_text(value: Any, key: str = "") -> Any:
+    """Of a config. Names and paths stay, but not those of columns, which can be annotators'."""
+    if isinstance(value, dict) and key != "columns":
+        return {name: _without_text(inner, name) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [_without_text(inner) for inner in value]
+    is_text = isinstance(value, str) and not NAME.fullmatch(value)
+    return NOT_SENT if is_text or key in ("columns", "instruction", "template") else value
+
+
+def _numbers(row: dict[str, Any]) -> dict[str, Any]:
+    return {key: row[key] for key in row if key in SUSPECTS_NUMBERS}
 
 
 def _restart_service() -> None:

@@ -140,6 +140,15 @@ def test_a_report_can_be_a_wandb_run(tmp_path):
     assert len(rlhf_lab.report(tmp_path).runs) == 4
 
 
+def test_why_a_run_failed_is_not_sent_to_wandb(tmp_path):
+    write_sweep(tmp_path, {"seed": [0, 1, 2]})
+    (tmp_path / "2/result.json").write_text('{"format": 1, "status": "failed", "error": "hush"}')
+    rlhf_lab.report(tmp_path).log_to_wandb()
+    sent = b"".join(path.read_bytes() for path in tmp_path.glob("wandb/*/files/media/*/*"))
+    assert "hush" in (tmp_path / "report.html").read_text()
+    assert b"failed" in sent and b"hush" not in sent
+
+
 @pytest.mark.parametrize("name", ["summary.csv", "scores.png", "report.html", "table.tex"])
 def test_a_report_replaces_nobody_elses_file(name, tmp_path):
     (write_sweep(tmp_path, {"seed": [0]}) / name).write_text("mine")

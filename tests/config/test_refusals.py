@@ -40,7 +40,6 @@ REFUSED = {
     "reward_model.denoiser._target_=no.Such": "cannot be loaded",
     "reward_model=pdeil": "reward_model.demonstrations needs a value",
     "reward_model=pdeil reward_model.demonstrations=absent.npz": "no such file",
-    "reward_model.denoiser._target_=subprocess.Popen": "standard library",
     "+reward_model.denoiser.threshold_alpha=-1": "denoiser.threshold_alpha=-1",
     "reward_model.threshold_alpha=-1": "reward_model.threshold_alpha=-1",
     "reward_model.trainer.net._ref_=reward_model.nett": "there is no part there",

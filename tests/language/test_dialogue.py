@@ -33,7 +33,8 @@ def loop_of(tiny, *overrides):
 @pytest.fixture(scope="module")
 def run(tiny, tmp_path_factory):
     folder = tmp_path_factory.mktemp("dialogue")
-    return train(folder, *tiny.task("dialogue"), DIRECT, "algo=vhrl", "wandb.mode=offline")
+    logged = "wandb.mode=offline", "wandb.text=true"
+    return train(folder, *tiny.task("dialogue"), DIRECT, "algo=vhrl", *logged)
 
 
 @pytest.mark.parametrize(

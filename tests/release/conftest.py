@@ -45,6 +45,7 @@ def project(request, tmp_path, monkeypatch):
     monkeypatch.chdir(folder)
     monkeypatch.syspath_prepend(folder)
     own = [path.stem for path in folder.glob("*.py")]
+    monkeypatch.setenv("RLHF_LAB_TRUST", ",".join(own))
     for name in own:  # today's docs have examples of the same names
         monkeypatch.delitem(sys.modules, name, raising=False)
     with patch("rlhf_lab.reports.curves.png", _blank):

@@ -99,12 +99,12 @@ def test_a_cache_keeps_what_came_before_a_failure_and_outlives_damage(caplog):
 
 
 def test_a_cache_never_unpickles():
-    cache = Cache("test", "pickle")
+    cache = Cache("pickles", "test")
     cache.get(["a"], lambda keys: [b"1"])
     with diskcache.Cache(cache.path) as disk:
         (key,) = disk
         disk[key] = ["pickled"]
-    assert Cache("test", "pickle").get(["a"], lambda keys: [b"2"]) == [b"2"]
+    assert Cache("pickles", "test").get(["a"], lambda keys: [b"2"]) == [b"2"]
 
 
 @pytest.mark.parametrize("has_bfloat16", [False, True])

@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -12,7 +13,8 @@ from PIL import Image
 
 import rlhf_lab
 from rlhf_lab import LabError
-from rlhf_lab.tracking.tracker import choose_mode
+from rlhf_lab.config.validate import WandbSettings
+from rlhf_lab.tracking.tracker import NOT_SENT, Tracker, choose_mode
 from tests.engine.test_resume import crash_at, resume
 from tests.helpers import (
     PROGRAM,
@@ -26,6 +28,7 @@ from tests.helpers import (
     wait_for,
 )
 from tests.offline_wandb import OfflineRun
+from tests.preferences import text_rows, write_lines
 
 
 @pytest.fixture
@@ -124,7 +127,7 @@ def test_a_sweep_outlives_the_death_of_wandbs_own_process(tmp_path):
 
 def test_a_run_shows_its_policy_and_suspects_and_uploads_a_model_that_loads(tmp_path):
     folder = tmp_path / "run"
-    train(folder, "env=pendulum", "wandb.mode=offline", "wandb.artifact=true")
+    train(folder, "env=pendulum", "wandb.mode=offline", "wandb.artifact=true", "wandb.text=true")
     run = OfflineRun(folder)
     (files,) = folder.glob("wandb/offline-run-*/files")
     media = run.history[-1]
@@ -154,3 +157,28 @@ def test_the_suspects_are_mostly_the_flipped_labels(tmp_path):
     rows = [int(suspect["row"]) for suspect in suspects]
     assert [s["winner"] for s in suspects] == ["ab"[int(label)] for label in arrays["label"][rows]]
     assert sum(s["truly_wrong"] == "True" for s in suspects) > 40
+
+
+@pytest.mark.parametrize("asked", [False, True])
+def test_users_text_is_sent_only_on_request(asked, tiny, tmp_path, monkeypatch):
+    rows, _ = text_rows(40)
+    for row in rows:
+        row |= {"prompt": f"{row['prompt']} hush1", "response_a": f"{row['response_a']} hush2"}
+        row |= {"hush3": row["winner"], "hush4": row.pop("winner")}  # a column for each annotator
+    path = write_lines(tmp_path / "votes.jsonl", rows)
+    words = f"env.path={path}", "env.columns.winner=[hush3,hush4]", "steps=1", "wandb.mode=offline"
+    monkeypatch.setattr(sys, "argv", ["train.py", *words])
+    train(tmp_path / "run", *tiny.task("text_preferences"), *words, *["wandb.text=true"] * asked)
+    files = [file for file in tmp_path.glob("run/wandb/*/**/*") if file.is_file()]
+    sent = b"".join(file.read_bytes() for file in files if file.suffix != ".log")
+    assert [f"hush{number}".encode() in sent for number in range(1, 5)] == [asked] * 4
+    assert b"p_wrong" in sent
+
+
+def test_an_instruction_and_an_error_stay_at_home(tmp_path):
+    config = {"annotator": {"instruction": "hush"}, "own": {"prompts": ["秘密", "a b", "relu"]}}
+    tracker = Tracker(WandbSettings.checked(project="p"), "offline", config, tmp_path, "a1")
+    tracker.finish({"status": "failed", "error": "Row 3 has 'hush'."})
+    run = OfflineRun(tmp_path)
+    assert run.config["own"]["prompts"] == [NOT_SENT, NOT_SENT, "relu"]
+    assert "hush" not in str(run.records) and run.summary["status"] == "failed"

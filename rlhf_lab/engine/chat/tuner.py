@@ -18,7 +18,9 @@ from rlhf_lab.algos.chat import DPO, ChatAlgo
 from rlhf_lab.config.build import Builder
 from rlhf_lab.config.methods import lone_denoiser
 from rlhf_lab.config.validate import RunSettings
+from rlhf_lab.core import trust
 from rlhf_lab.core.errors import LabError, first_line
+from rlhf_lab.core.nodes import flatten
 from rlhf_lab.core.records import Labels
 from rlhf_lab.core.rng import CPU, Stream
 from rlhf_lab.data.preferences.base import TextPreferences
@@ -235,6 +237,7 @@ def follow() -> NoReturn:
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, signal.SIG_IGN)
     config, settings, device = processes.listen()
+    trust.allow(flatten(config))  # the first process has checked it
     with computing(settings):
         tuner = Tuner(Builder(config, CPU), settings, device)
         while True:

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.distributions import kl_divergence
 from torch.nn import functional
 
-from rlhf_lab.core.cache import cache_folder
+from rlhf_lab.core.cache import cache_folder, make_private
 from rlhf_lab.core.errors import LabError, first_line
 from rlhf_lab.core.rng import CPU, Stream
 from rlhf_lab.core.settings import Count, Natural, NonNegative, Positive
@@ -91,7 +91,7 @@ class Pretraining:
             report = self.validate(model, unseen(held, train) or held, rng)
             report["seconds"] = time.monotonic() - started
             try:
-                path.parent.mkdir(parents=True, exist_ok=True)
+                make_private(path.parent)
                 write_vhred(path, model, report)
             except OSError as error:
                 log.warning(f"The dialogue model cannot be cached: {first_line(error)}")
