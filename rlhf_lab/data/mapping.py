@@ -3,10 +3,12 @@
 import math
 import re
 import shlex
+import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, fields
 
 from rlhf_lab.core.errors import LabError
+from rlhf_lab.data.files.records import plain_name
 
 Names = str | int | float | bool | list[str | int | float | bool] | None
 
@@ -85,11 +87,20 @@ class Mapping:
         return option if plain else f'"{option}"'
 
     def meanings(
-        self, labels: dict[str, str], columns: Collection[str] = (), own_format: bool = False
+        self, labels: dict[str, str], scale: dict[str, float] | None = None
     ) -> dict[str, float]:
-        """For each distinct label, given where it first stands: the chance that b is better.
+        """For each distinct label, given where it first stands: the chance that b is better."""
+        scale = self.scale(labels) if scale is None else scale
+        meanings = {label: self.meaning(label, where, scale) for label, where in labels.items()}
+        self._check_both_sides(labels, meanings)
+        return meanings
 
-        They stand in these `columns`. In a run's `own_format`, a fraction is that very chance.
+    def scale(
+        self, labels: Collection[str], columns: Collection[str] = (), own_format: bool = False
+    ) -> dict[str, float]:
+        """The meanings that the options fix, or else these labels and the names of their columns.
+
+        In a run's `own_format`, a fraction is the chance that b is better.
         """
         options = {"a_wins": 0.0, "b_wins": 1.0, "tie": 0.5, "skip": math.nan}
         known: dict[str, float] = {}
@@ -97,20 +108,17 @@ class Mapping:
             for label in self.given(name):
                 if known.setdefault(_plain(label), meaning) is not meaning:
                     raise LabError(f"The label {label!r} is given two meanings.")
-        if not known and any(column.lower() in GRADED for column in columns):
-            known = {"-1": 0.0, "1": 1.0}
-        elif not known and own_format and any(re.match(r"0\.\d", label) for label in labels):
-            known = {"0": 0.0, "1": 1.0}
-        elif not known and _numbers(labels) == {"1", "2"}:
-            known = {"1": 0.0, "2": 1.0}
-        sides = {"response_a": 0.0, "response_b": 1.0}
-        named = {_plain(key): side for name, side in sides.items() for key in self.given(name)}
-        meanings = {
-            label: self._meaning(label, where, named | known if _plain(label) in named else known)
-            for label, where in labels.items()
-        }
-        self._check_both_sides(labels, meanings)
-        return meanings
+        if any(meaning in (0, 1) for meaning in known.values()):
+            return known
+        numbers = [float(number) for number in _numbers(labels) - known.keys()]
+        if any(plain_name(column) in GRADED for column in columns):
+            return {"-1": 0.0, "1": 1.0} | known
+        if own_format and any(re.match(r"0\.\d", label) for label in labels):
+            return {"0": 0.0, "1": 1.0} | known
+        from_1_to_2 = numbers and 1 <= min(numbers) <= max(numbers) <= 2
+        if from_1_to_2 and (len(numbers) > 1 or numbers[0] % 1):  # AlpacaEval has fractions too
+            return {"1": 0.0, "2": 1.0} | known
+        return known
 
     def _check_both_sides(self, labels: dict[str, str], meanings: dict[str, float]) -> None:
         """Told only that model_0 is the first, we must not take model_1 for the first as well."""
@@ -124,12 +132,18 @@ class Mapping:
                     f"{self.option(name)}."
                 )
 
-    def _meaning(self, label: str, where: str, known: dict[str, float]) -> float:
+    def meaning(self, label: str, where: str, known: dict[str, float]) -> float:
+        """Of one label, on the `scale` that is `known`."""
         if (plain := _plain(label)) in known:
             return known[plain]
-        ends = known.get("0"), known.get("1")
-        if ends in ((0, 1), (1, 0)) and re.fullmatch(r"0\.\d+|[\d.]+e-\d+", plain):  # a soft label
-            return float(plain) if ends == (0, 1) else 1 - float(plain)
+        for name, side in ("response_a", 0.0), ("response_b", 1.0):
+            if plain in map(_plain, self.given(name)):
+                return side
+        for low in 0, 1:  # a soft label lies between the two sides' numbers
+            ends = known.get(str(low)), known.get(str(low + 1))
+            fraction = re.fullmatch(r"\d\.\d+|[\d.]+e-\d+", plain)
+            if ends in ((0, 1), (1, 0)) and fraction and 0 < (share := float(plain) - low) < 1:
+                return round(share if ends == (0, 1) else 1 - share, 12)
         if re.fullmatch(NUMBER, plain) and (positive := _positive_side(known)) is not None:
             return 0.5 if float(plain) == 0 else positive if float(plain) > 0 else 1 - positive
         for meaning, pattern in SPELLINGS.items():
@@ -179,6 +193,7 @@ def names_a_side(label: str) -> bool:
 
 
 def _plain(label: str) -> str:
+    label = unicodedata.normalize("NFKC", label)
     try:
         return f"{float(label.replace(',', '.').replace(MINUS, '-')):g}"
     except ValueError:

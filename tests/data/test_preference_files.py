@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rlhf_lab import LabError
-from rlhf_lab.data.files import text_files
+from rlhf_lab.data import limits
 from rlhf_lab.data.mapping import Flags, Mapping
 from rlhf_lab.data.preferences.base import read_text_preferences, read_trajectory_preferences
 from tests.helpers import SPEC
@@ -149,9 +149,9 @@ def test_a_broken_file_is_refused_with_its_line_and_the_cure(name, content, mess
 
 
 def test_a_file_past_the_limit_is_refused_however_well_it_is_packed(tmp_path, monkeypatch):
-    monkeypatch.setattr(text_files, "MAX_BYTES", 5000)
+    monkeypatch.setattr(limits, "FILE", limits.FILE._replace(most=5000))
     (tmp_path / "big.jsonl.gz").write_bytes(gzip.compress(LINES.encode() * 100))
-    with pytest.raises(LabError, match="larger than"):
+    with pytest.raises(LabError, match=r"more than .* unpacked"):
         read(tmp_path / "big.jsonl.gz")
 
 

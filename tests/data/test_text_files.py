@@ -51,6 +51,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, name, content):
         ("a.csv", "text,label\na,b\nc,d,e\n", "line 3 has 3 cells"),
         ("a.csv", 'text,label\n"a,b\nc,d\n', "line 2: a quotation mark"),
         ("a.csv", "text,label\na,b\nc,\n", "line 3"),
+        ("a.csv", "text,label\na,1\nc,NA\n", "line 3 has no label, only NA"),
         ("a.jsonl", '{"text": "a", "label": "b"}\n{"text": ', "line 2 is not valid JSON"),
         ("a.csv", b"PK\x03\x04\x00\x00\x08", "not a text file"),
     ],

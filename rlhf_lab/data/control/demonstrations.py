@@ -15,6 +15,7 @@ from rlhf_lab.core.imports import missing_extra, require
 from rlhf_lab.core.outliers import HUGE
 from rlhf_lab.core.records import Episode
 from rlhf_lab.core.spec import Spec
+from rlhf_lab.data import limits
 from rlhf_lab.data.control.logged import (
     action_space_of,
     encode_actions,
@@ -73,7 +74,8 @@ def read_demonstrations(source: str, spec: Spec | None) -> Demonstrations:
             if not imitation:
                 require_arrays([*arrays, *reading.ignored], "obs", "actions")
             found = _read_imitation(arrays) if imitation else _read_plain(arrays)
-        found = _encoded(found, spec)
+        with limits.memory_for("it"):
+            found = _encoded(found, spec)
     except LabError as error:
         raise LabError(f"{source}: {error}") from error
     reading.rows = len(found.actions)

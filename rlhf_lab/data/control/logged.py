@@ -19,6 +19,8 @@ from rlhf_lab.data.control.spaces import Codec, action_indices
 
 log = logging.getLogger(__name__)
 
+BLOCK = 2**22  # values that are checked at a time, since that takes several copies of them
+
 
 def space_of(obs: Any) -> spaces.Space:
     """As far as observations, or a dict of them, show it."""
@@ -47,7 +49,8 @@ def encode_observations(
     codec = Codec(**spec.spaces) if spec.spaces else None
     if codec and (not isinstance(obs, np.ndarray) or obs.shape[1:] == codec.obs_space.shape):
         if not codec.pixels:
-            return _finite(codec.flattened(obs), name, rows, quiet)
+            flat = codec.plain and isinstance(obs, np.ndarray)  # which need not be copied
+            return _finite(obs if flat else codec.flattened(obs), name, rows, quiet)
         if getattr(obs, "dtype", None) == np.uint8:
             return codec.observations(obs)
     if not isinstance(obs, np.ndarray):
@@ -93,21 +96,30 @@ def without_wild(values: np.ndarray) -> np.ndarray:
 def _finite(values: np.ndarray, name: str, rows: np.ndarray, quiet: bool = False) -> np.ndarray:
     """[N, k] in float32. Unless it is `quiet`, it warns of wild values."""
     with np.errstate(over="ignore"):
-        floats = values.reshape(len(values), math.prod(values.shape[1:])).astype(np.float32)
+        floats = values.reshape(len(values), math.prod(values.shape[1:]))
+        floats = floats.astype(np.float32, copy=False)
     if (broken := ~np.isfinite(floats).all(1)).any():
         raise LabError(f"{name} has NaN or infinite values, first in row {rows[broken.argmax()]}.")
-    usual = without_wild(floats)
-    if (huge := np.abs(usual) > HUGE).any():
-        raise LabError(
-            f"{name} has values as large as {usual[huge][0]:.3g}, first in row "
-            f"{rows[huge.any(1).argmax()]}, which would overflow in training. Rescale them."
-        )
-    if not quiet and len(wild := np.argwhere(usual != floats)):
-        step, column = wild[np.abs(floats - usual)[tuple(wild.T)].argmax()]
+    wild, worst, width = 0, (0.0, ""), max(1, BLOCK // max(1, len(floats)))
+    for start in range(0, floats.shape[1], width):
+        block = np.ascontiguousarray(floats[:, start : start + width])
+        usual = without_wild(block)
+        if (huge := np.abs(usual) > HUGE).any():
+            raise LabError(
+                f"{name} has values as large as {usual[huge][0]:.3g}, first in row "
+                f"{rows[huge.any(1).argmax()]}, which would overflow in training. Rescale them."
+            )
+        if count := np.count_nonzero(beyond := np.abs(block - usual)):
+            step, column = np.unravel_index(beyond.argmax(), beyond.shape)
+            example = (
+                f"{block[step, column]:g} in row {rows[step]}, where feature {start + column} is "
+                f"otherwise between {usual[:, column].min():.3g} and {usual[:, column].max():.3g}"
+            )
+            wild, worst = wild + int(count), max(worst, (float(beyond.max()), example))
+    if wild and not quiet:
         log.warning(
-            f"{name} has {floats[step, column]:g} in row {rows[step]}, where feature {column} is "
-            f"otherwise between {usual[:, column].min():.3g} and {usual[:, column].max():.3g}. "
-            f"Is it a mistake? Such values ({len(wild):,} in all) are left out of the scaling."
+            f"{name} has {worst[1]}. Is it a mistake? Such values ({wild:,} in all) are left out "
+            "of the scaling."
         )
     return floats
 

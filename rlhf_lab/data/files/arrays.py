@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import math
 import zipfile
 import zlib
 from collections.abc import Collection, Iterable
@@ -9,20 +10,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib import format as npy
 
 from rlhf_lab.core.errors import LabError, first_line
+from rlhf_lab.data import limits
 
-MAX_BYTES = 2**33  # unpacked
-DAMAGE = (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error, RuntimeError)
+COPIES = 3  # of the arrays, at the most, while they are encoded
+DAMAGE = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error, RuntimeError)
 NO_PICKLES = "which is never loaded, as that could run code. Save plain arrays with numpy.savez."
 
 
 def read_arrays(
     path: Path, newest_format: int, names: Collection[str] = ()
 ) -> tuple[dict[str, np.ndarray], list[str]]:
-    """The arrays of these `names`, or all, and the names of the rest. A dict's are NAME.KEY.
+    """The arrays of these `names`, or all but pickles, and the names of the rest.
 
-    Errors begin in lower case, for the caller to say which file is meant.
+    A dict's arrays are NAME.KEY. Errors begin in lower case, for the caller to name the file.
     """
     with path.open("rb") as file:
         start = file.read(2)
@@ -34,12 +37,17 @@ def read_arrays(
     name, arrays = "", {}
     try:
         with np.load(path, allow_pickle=False) as archive:
-            if sum(member.file_size for member in archive.zip.infolist()) > MAX_BYTES:
-                raise LabError("its arrays are larger than 8 GiB, the most that is read.")
-            for name in (found := archive.files):
-                if name.endswith(".pkl"):
-                    raise LabError(f"the file holds a pickle, {NO_PICKLES}")
-                if not names or name.partition(".")[0] in (*names, "format"):
+            if any(name.endswith(".pkl") for name in archive.files):
+                raise LabError(f"the file holds a pickle, {NO_PICKLES}")
+            found, wanted = archive.files, {*names, "format"}
+            sizes: dict[str, int] = {}
+            for name, member in zip(found, archive.zip.infolist(), strict=True):
+                if not names or name.partition(".")[0] in wanted:
+                    size, pickled = _header(archive.zip, member)
+                    sizes |= {name: size} if names or not pickled else {}
+            limits.ARRAYS.check(size := sum(sizes.values()), "it")
+            with limits.memory_for("it", COPIES * size):
+                for name in sizes:
                     arrays[name] = np.asarray(archive[name])
     except DAMAGE as error:
         if "pickle" in str(error):
@@ -48,6 +56,16 @@ def read_arrays(
     if "format" in arrays and (numbers(arrays["format"], "format") > newest_format).any():
         raise LabError("the file has a newer format than this version reads. Upgrade rlhf-lab.")
     return arrays, sorted({*found} - {*arrays})
+
+
+def _header(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> tuple[int, bool]:
+    """The bytes that NumPy would allocate for an array, and whether it is pickled."""
+    if not member.filename.endswith(".npy"):
+        return member.file_size, False
+    with archive.open(member) as file:
+        old = npy.read_magic(file) == (1, 0)
+        shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
+    return math.prod(shape) * max(dtype.itemsize, 1), dtype.hasobject
 
 
 def require_arrays(found: Collection[str], *needed: str) -> None:

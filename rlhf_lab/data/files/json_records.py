@@ -1,25 +1,29 @@
-"""Records in JSON: a line each, or in one list, or in one object by id."""
+"""Records in JSON: a line each, in a list, or in an object by id or by column."""
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.data.files.records import Edit, Export, Record, Table, as_json
-from rlhf_lab.data.files.text_files import TextStream, format_of, plain_line
+from rlhf_lab.data import limits
+from rlhf_lab.data.files.records import Edited, Export, Record, Table
+from rlhf_lab.data.files.text_files import TextStream, ended, format_of, plain_line
 
 GAP = re.compile(r"[\s,:\ufeff]*")
+DECODE = json.JSONDecoder().raw_decode
 WRAPPERS = "data", "rows", "records", "items", "examples"  # keys that hold the list of records
 
 
 def holds_json(file: TextStream) -> bool:
-    start = next(filter(str.strip, file.lines()), "").lstrip()
+    start = file.text(4096).lstrip("\ufeff").lstrip()
     return format_of(file.path) in (".json", ".jsonl", ".ndjson") or start.startswith(("{", "[{"))
 
 
 def json_table(file: TextStream) -> Table:
+    if file.size.long_line and format_of(file.path) == ".json":
+        return JsonDocument(file)
     first, *more = [*islice(filter(str.strip, file.lines()), 2)] or [""]
     if re.fullmatch(r"\s*(\[|\{|\[\s*\{)\s*", first) or (first and not more):
         return JsonDocument(file)
@@ -34,12 +38,16 @@ class JsonLines(Table):
     def __init__(self, file: TextStream) -> None:
         self.file, self.name, self.encoding = file, str(file.path), file.encoding
 
-    def export(self, edit: Edit) -> Export:
+    def joins(self, other: Table) -> bool:
+        return isinstance(other, JsonLines) and other.encoding == self.encoding
+
+    def write(self, entries: Iterable[Edited], added: str | None) -> Export:
         lines = (
-            json.dumps(fields) + saved[len(saved.rstrip("\r\n")) :] if fields else saved
-            for saved, _, fields in self._edited(edit)
+            saved if record is None or fields is record.fields else _patched(saved, fields)
+            for saved, record, fields in entries
+            if record is None or fields is not None
         )
-        return Export(self.file.suffix, self.file.encode(lines))
+        return Export(self.file.suffix, self.file.encode(ended(lines)))
 
     def entries(self) -> Iterator[tuple[str, Record | None]]:
         for number, saved in enumerate(self.file.saved_lines(), 1):
@@ -50,65 +58,115 @@ class JsonLines(Table):
                 raise _not_json(where, error) from error
 
 
+class Member(NamedTuple):
+    """Of a list or an object, with its place in the text."""
+
+    key: Any
+    value: Any
+    start: int
+    value_start: int
+    stop: int
+
+
 class JsonDocument(Table):
     """One value, which unlike JSON Lines is held in memory whole."""
 
     def __init__(self, file: TextStream) -> None:
         self.file, self.name, self.encoding = file, str(file.path), file.encoding
-        self.text = "".join(file.saved_lines())
+        limits.DOCUMENT.check(file.size.bytes, self.name)
+        self.text = text = file.text()
         try:
-            whole = json.loads(self.text.removeprefix("\ufeff"))
+            whole = json.loads(text.removeprefix("\ufeff"))
         except (ValueError, RecursionError) as error:
             raise _not_json(f"{self.name}, line {getattr(error, 'lineno', 1)}", error) from error
-        self.by_id, self.unwrapped = isinstance(whole, dict), _unwrapped(whole)
+        values = list(whole.values()) if isinstance(whole, dict) else []
+        self.start: int | None = _skip(text, 0)  # of what holds the records; None if it is one
+        self.columns: dict[str, Any] = {}
+        if not all(isinstance(value, dict) for value in values):
+            wrapper = next((key for key in WRAPPERS if isinstance(whole.get(key), list)), None)
+            places = (one.value_start for one in _members(text, 0) if one.key == wrapper)
+            self.start = next(places) if wrapper else None
+        elif values and all(key.isdigit() for value in values for key in value):  # as pandas has it
+            self.columns = whole
+        elif not isinstance(whole, list | dict) or (values[1:] and not {*values[0]} & {*values[1]}):
+            self.start = None
 
     def entries(self) -> Iterator[tuple[Any, Record]]:
-        if self.unwrapped is None:
-            return self._members()
-        where = f"{self.name}, " + ("record" if len(self.unwrapped) > 1 else "line")
-        return ((None, Record(f"{where} {n}", n, one)) for n, one in enumerate(self.unwrapped, 1))
+        if self.columns:
+            for at, row in enumerate(next(iter(self.columns.values())), 1):
+                fields = {name: column.get(row) for name, column in self.columns.items()}
+                yield row, Record(f"{self.name}, record {at}", at, fields)
+        elif self.start is None:
+            yield None, Record(f"{self.name}, line 1", 1, DECODE(self.text, _skip(self.text, 0))[0])
+        else:
+            line, previous = 1, 0
+            for member in _members(self.text, self.start):
+                line += self.text.count("\n", previous, previous := member.start)
+                name = member.key + 1 if isinstance(member.key, int) else member.key
+                yield member, Record(f"{self.name}, line {line}, record {name}", line, member.value)
 
-    def export(self, edit: Edit) -> Export:
-        """Members that do not change stay as they were written."""
-        if self.unwrapped is not None:
-            return super().export(edit)
-        text, places = self.text, [place for place, _ in self._members()]
-        kept = (
-            text[start:value] + as_json(fields) if fields else text[start:stop]
-            for (start, value, stop), _, fields in self._edited(edit)
-        )
-        between = text[places[0][2] : places[1][0]] if len(places) > 1 else ","
-        parts = text[: places[0][0]], between.join(kept), text[places[-1][2] :]
+    def write(self, entries: Iterable[Edited], added: str | None) -> Export:
+        text = self.text
+        if self.columns:
+            rows = {row: fields for row, _, fields in entries if fields is not None}
+            names = [*self.columns, *filter(None, [added])]
+            parts = [json.dumps({n: {r: one[n] for r, one in rows.items()} for n in names})]
+        elif self.start is None:
+            parts = [_patched(text, fields) for _, _, fields in entries if fields is not None]
+        else:
+            spans, kept = [], []
+            for (_, value, start, value_start, stop), _, fields in entries:
+                spans.append((start, stop))
+                if fields is value:
+                    kept.append(text[start:stop])
+                elif fields is not None:
+                    kept.append(text[start:value_start] + _patched(text[value_start:stop], fields))
+            between = text[spans[0][1] : spans[1][0]] if spans[1:] else ","
+            parts = [text[: spans[0][0]], between.join(kept), text[spans[-1][1] :]]
         return Export(self.file.suffix, self.file.encode(parts))
 
-    def _members(self) -> Iterator[tuple[tuple[int, int, int], Record]]:
-        """Where each starts, where its value does (after any id) and where it stops."""
-        text, decode = self.text, json.JSONDecoder().raw_decode
 
-        def next_value(at: int) -> int:
-            gap = GAP.match(text, at)
-            return gap.end() if gap else at
-
-        start, previous, line, count = next_value(next_value(0) + 1), 0, 1, 1
-        while text[start] not in "]}":
-            line += text.count("\n", previous, start)
-            name, at = decode(text, start) if self.by_id else (count, start)
-            value, stop = decode(text, next_value(at))
-            where = f"{self.name}, line {line}, record {name}"
-            yield (start, next_value(at), stop), Record(where, line, value)
-            previous, start, count = start, next_value(stop), count + 1
+def _members(text: str, start: int) -> Iterator[Member]:
+    """Of the valid list or object that comes next in the text."""
+    opening = _skip(text, start)
+    start, count = _skip(text, opening + 1), 0
+    while text[start] not in "]}":
+        key, at = DECODE(text, start) if text[opening] == "{" else (count, start)
+        value, stop = DECODE(text, at := _skip(text, at))
+        yield Member(key, value, start, at, stop)
+        start, count = _skip(text, stop), count + 1
 
 
-def _unwrapped(whole: Any) -> list[Any] | None:
-    """The records, unless they are simply the members of the list or object."""
-    if not isinstance(whole, dict):
-        return None if isinstance(whole, list) else [whole]
-    values = list(whole.values())
-    if not all(isinstance(value, dict) for value in values):
-        return next((whole[key] for key in WRAPPERS if isinstance(whole.get(key), list)), [whole])
-    if values and all(key.isdigit() for value in values for key in value):  # pandas, by column
-        return [{name: column.get(row) for name, column in whole.items()} for row in values[0]]
-    return None if len(values) < 2 or values[0].keys() & values[1].keys() else [whole]
+def _patched(text: str, new: Any) -> str:
+    """The text of a value, changed as little as possible: 1.10 stays 1.10, even if it moves."""
+    opening = text[_skip(text, 0)]
+    alike = isinstance(new, dict if opening == "{" else list) and opening in "[{"
+    members = list(_members(text, 0)) if alike else []
+    if not members or (isinstance(new, list) and len(new) != len(members)):
+        return json.dumps(new)
+    parts, done = [], 0
+    for member in members:
+        if not _same(value := new[member.key], member.value):
+            moved = next((one for one in members if _same(one.value, value)), None)
+            _, _, _, start, stop = moved or member
+            saved = text[start:stop] if moved else _patched(text[start:stop], value)
+            parts += [text[done : member.value_start], saved]
+            done = member.stop
+    parts.append(text[done : members[-1].stop])
+    if isinstance(new, dict):
+        keys = {member.key for member in members}
+        parts += [f", {json.dumps(k)}: {json.dumps(v)}" for k, v in new.items() if k not in keys]
+    return "".join(parts) + text[members[-1].stop :]
+
+
+def _same(a: Any, b: Any) -> bool:
+    return type(a) is type(b) and a == b
+
+
+def _skip(text: str, at: int) -> int:
+    """To the next value."""
+    gap = GAP.match(text, at)
+    return gap.end() if gap else at
 
 
 def _not_json(where: str, error: Exception) -> LabError:

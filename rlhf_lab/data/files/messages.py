@@ -165,9 +165,10 @@ def _repeats(response: str, prompt: str) -> bool:
 
 def _shared_opening(a: str, b: str) -> str:
     """Up to the assistant's last turn, if there is one, so that a prompt is always the same."""
-    turn = len(a)
-    while (turn := a.rfind("\nAssistant:", 0, turn)) >= 0:
-        if b.startswith(opening := a[: turn + len("\nAssistant:")]):
-            return opening
+    mark = "\nAssistant:"
+    if (turn := a.rfind(mark)) >= 0 and b.startswith(opening := a[: turn + len(mark)]):
+        return opening  # the usual case, which is quick
     shared = os.path.commonprefix([a, b])  # noqa: RUF071
+    if (turn := shared.rfind(mark)) >= 0:
+        return shared[: turn + len(mark)]
     return re.split(r"\s(?=\S*$)|^(?=\S*$)", shared)[0].rstrip()

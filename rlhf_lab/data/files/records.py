@@ -4,8 +4,11 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from rlhf_lab.core.errors import LabError
+from rlhf_lab.data import limits
 from rlhf_lab.text.codec import normal_form
 
 
@@ -20,6 +23,12 @@ class Export(NamedTuple):
     content: bytes
 
 
+class Edited(NamedTuple):
+    saved: Any  # as the source has it
+    record: Record | None  # None for a title, a header or an empty line
+    fields: Any  # the record's own, new ones, or None if it is dropped
+
+
 # Given a record's number from 0, and the record: its own `fields`, new ones, or None to drop it.
 Edit = Callable[[int, Record], Any]
 HeaderScore = Callable[[Sequence[str]], float]  # how like the wanted header some names are
@@ -32,30 +41,38 @@ class Table(ABC):
     encoding: str | None = None
     header: str | None = None  # where the columns are named, if not in each record
     duplicate_names: frozenset[str] = frozenset()
+    needed: frozenset[str] = frozenset()  # the columns that are read
     repeated_headers = 0
+    stamps: Sequence[tuple[Path, Any]] = ()  # its files, and the `stamp` of each when it was read
 
     @abstractmethod
     def entries(self) -> Iterator[tuple[Any, Record | None]]:
         """Each part of the source as it was saved, and its record. A title has none."""
 
     def __iter__(self) -> Iterator[Record]:
-        return (record for _, record in self.entries() if record)
+        for number, record in enumerate((record for _, record in self.entries() if record), 1):
+            limits.ROWS.check(number, self.name)
+            yield record
 
-    def export(self, edit: Edit) -> Export:
-        """A file of the edited records: of the same kind, or else JSON Lines."""
-        return Export(".jsonl", json_lines(self._edited_fields(edit)))
-
-    def _edited(self, edit: Edit) -> Iterator[tuple[Any, Record | None, Any]]:
-        """The entries that stay, each with its new fields if they change."""
+    def export(self, edit: Edit, added: str | None = None) -> Export:
+        """A file of the edited records, which may all have gained the column `added`."""
+        if changed := [path for path, then in self.stamps if stamp(path) != then]:
+            raise LabError(f"{changed[0]} has changed since it was read. Read it again.")
         numbers = count()
-        for saved, record in self.entries():
-            if record is None or (fields := edit(next(numbers), record)) is record.fields:
-                yield saved, record, None
-            elif fields is not None:
-                yield saved, record, fields
+        entries = (Edited(saved, r, r and edit(next(numbers), r)) for saved, r in self.entries())
+        return self.write(entries, added)
 
-    def _edited_fields(self, edit: Edit) -> list[Any]:
-        return [fields or record.fields for _, record, fields in self._edited(edit) if record]
+    def write(self, entries: Iterable[Edited], added: str | None) -> Export:
+        """A file of the same kind, or else JSON Lines."""
+        return Export(".jsonl", json_lines(e.fields for e in entries if e.fields is not None))
+
+    def joins(self, other: "Table") -> bool:
+        """Whether `write` also takes the other's entries, after its own."""
+        return False
+
+
+def stamp(path: Path) -> tuple[int, int] | None:
+    return (path.stat().st_size, path.stat().st_mtime_ns) if path.exists() else None
 
 
 def json_lines(records: Iterable[Any]) -> bytes:

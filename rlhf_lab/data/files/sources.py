@@ -1,8 +1,6 @@
 """From what a user names or hands over, to a table of records."""
 
 import glob
-import gzip
-import io
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,16 +9,17 @@ from typing import Any
 
 from rlhf_lab.core.errors import LabError, first_line
 from rlhf_lab.core.imports import require
-from rlhf_lab.data import public
-from rlhf_lab.data.files.grids import Delimited, Workbook
+from rlhf_lab.data import limits, public
+from rlhf_lab.data.files.grids import Delimited
 from rlhf_lab.data.files.json_records import holds_json, json_table
-from rlhf_lab.data.files.records import Edit, Export, HeaderScore, Record, Table
+from rlhf_lab.data.files.parquet import Parquet
+from rlhf_lab.data.files.records import Edited, Export, HeaderScore, Record, Table, stamp
 from rlhf_lab.data.files.text_files import TextStream, format_of, read_bytes
+from rlhf_lab.data.files.workbooks import Workbook
 
 FORMATS = ".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx"
 HUB_NAME = re.compile(r"(\w[\w.-]*)/(\w[\w.-]*)(?::([\w.-]+))??(?::([^:]+))?")
 SPLITS = re.compile(r"(?<![a-z])(train|test|val|dev|eval)(?:id|idation|ing)?(?![a-z])")
-BATCH = 1024
 
 
 def open_table(source: Any, fit: HeaderScore, encoding: str | None = None) -> Table:
@@ -58,12 +57,14 @@ class InMemory(Table):
             name, rows = f"{name} ({split})", rows[split]
         try:
             if hasattr(rows, "iloc"):
+                limits.CELLS.check(rows.size, name)
                 self.duplicate_names = frozenset(map(str, rows.columns[rows.columns.duplicated()]))
                 rows = rows.astype(object).where(rows.notna(), None).to_dict("records")
             elif isinstance(rows, Mapping):
                 columns = [[one] if isinstance(one, str) else one for one in rows.values()]
                 rows = [dict(zip(rows, row, strict=True)) for row in zip(*columns, strict=True)]
             self.name, self.rows = name, rows if hasattr(rows, "features") else list(rows)
+            limits.ROWS.check(len(self.rows), name)
         except (TypeError, ValueError, AttributeError) as error:
             raise LabError(
                 "Give a path, a Hub name, a DataFrame, a datasets.Dataset or a list of dicts, "
@@ -73,31 +74,6 @@ class InMemory(Table):
     def entries(self) -> Iterator[tuple[None, Record]]:
         for at, fields in enumerate(self.rows):
             yield None, Record(f"{self.name}, row {at}", at, _python_values(fields))
-
-
-class Parquet(Table):
-    def __init__(self, path: Path) -> None:
-        self.arrow, self.parquet = (require(m, "parquet") for m in ("pyarrow", "pyarrow.parquet"))
-        self.path, self.name, self.gzipped = path, str(path), read_bytes(path, 1)[1]
-
-    def entries(self) -> Iterator[tuple[None, Record]]:
-        try:
-            batches = self._file().iter_batches(BATCH)
-            for at, fields in enumerate(row for batch in batches for row in batch.to_pylist()):
-                yield None, Record(f"{self.name}, row {at}", at, fields)
-        except (self.arrow.ArrowException, OSError, UnicodeError) as error:
-            raise LabError(f"{self.name} is a damaged Parquet file: {first_line(error)}") from error
-
-    def export(self, edit: Edit) -> Export:
-        table = self.arrow.Table.from_pylist(self._edited_fields(edit), self._file().schema_arrow)
-        self.parquet.write_table(table, buffer := io.BytesIO())
-        if self.gzipped:
-            return Export(".parquet.gz", gzip.compress(buffer.getvalue(), mtime=0))
-        return Export(".parquet", buffer.getvalue())
-
-    def _file(self) -> Any:
-        source = io.BytesIO(read_bytes(self.path)[0]) if self.gzipped else self.path
-        return self.parquet.ParquetFile(source)
 
 
 class Shards(Table):
@@ -121,14 +97,31 @@ class Shards(Table):
         encodings = {table.encoding for table in self.tables if table.encoding}
         self.encoding = " and ".join(sorted(encodings))
         self.duplicate_names = frozenset().union(*(t.duplicate_names for t in self.tables))
+        self.stamps = [one for table in self.tables for one in table.stamps]
 
-    def entries(self) -> Iterator[tuple[None, Record]]:
-        for table in self.tables:
-            yield from ((None, record) for record in table)
+    def entries(self) -> Iterator[tuple[Any, Record | None]]:
+        """Only the first keeps its titles and header."""
+        for at, table in enumerate(self.tables):
+            yield from (entry for entry in table.entries() if entry[1] or not at)
         self.repeated_headers = sum(table.repeated_headers for table in self.tables)
+
+    def write(self, entries: Iterable[Edited], added: str | None) -> Export:
+        """As one file."""
+        first, *others = self.tables
+        first.needed = self.needed
+        if all(map(first.joins, others)):
+            return first.write(entries, added)
+        return super().write(entries, added)
 
 
 def _file(path: Path, fit: HeaderScore, encoding: str | None) -> Table:
+    stamps = [(path, stamp(path))]
+    table = _table(path, fit, encoding)
+    table.stamps = stamps
+    return table
+
+
+def _table(path: Path, fit: HeaderScore, encoding: str | None) -> Table:
     if path.suffix.lower() in (".xls", ".ods"):
         raise LabError(f"{path} is a workbook of another kind. Save it as .xlsx or CSV.")
     if path.suffix.lower() in (".xlsx", ".xlsm"):
@@ -136,7 +129,10 @@ def _file(path: Path, fit: HeaderScore, encoding: str | None) -> Table:
     if read_bytes(path, 4)[0] == b"PAR1":
         return Parquet(path)
     file = TextStream.open(path, encoding)
-    return json_table(file) if holds_json(file) else Delimited(file, fit)
+    table = json_table(file) if holds_json(file) else Delimited(file, fit)
+    if file.size.lines > limits.ROWS.most:  # counting its rows is far quicker than reading them
+        limits.ROWS.check(sum(1 for _ in table), path)
+    return table
 
 
 def _folder(path: Path, fit: HeaderScore, encoding: str | None) -> Table:

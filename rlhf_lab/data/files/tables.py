@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from rlhf_lab.core.errors import LabError
+from rlhf_lab.data import limits
 from rlhf_lab.data.files.records import Record, Table, excerpt, plain_name
 from rlhf_lab.data.files.sources import open_table
 from rlhf_lab.text.codec import normal_form
@@ -50,6 +51,7 @@ class Row:
     line: int
     values: list[Any]  # None where a value is missing
     keys: Sequence[Key | None]  # what the record calls each; None where it has no such column
+    number: int = 0
 
     def text(self, column: int) -> str:
         return cell_text(self.values[column], self.where).strip()
@@ -90,11 +92,14 @@ class Picker:
         self.check(table, first_records(table))
         return table
 
-    def __call__(self, record: Record) -> Row:
+    def __call__(self, record: Record, number: int = 0) -> Row:
         if (keys := self.found.get(names := tuple(as_object(record).fields))) is None:
             keys = self.found[names] = self._keys(names)
-        values = [key and _value(record.fields, key) for key in keys]
-        return Row(record.where, record.line, values, keys)
+        values = [key and value_at(record.fields, key) for key in keys]
+        return Row(record.where, record.line, values, keys, number)
+
+    def takes(self, name: str) -> bool:
+        return any(self._keys([name]))
 
     def fit(self, names: Sequence[str]) -> float:
         """The share of the needed columns that are among these."""
@@ -105,6 +110,7 @@ class Picker:
     def check(self, table: Table, sample: Sequence[Record]) -> None:
         """The needed columns must be in some of these records, and none may be there twice."""
         where, rows = table.header or sample[0].where, [self(record) for record in sample]
+        table.needed = frozenset(key[0] for keys in self.found.values() for key in keys if key)
         for at, column in enumerate(self.columns):
             found = [(key, row.values[at]) for row in rows if (key := row.keys[at])]
             keys = {key[0] for key, value in found if len(key) == 1 or value is not None}
@@ -159,15 +165,19 @@ def names_in(records: Iterable[Record]) -> list[str]:
 def as_object(record: Record) -> Record:
     if not isinstance(record.fields, dict):
         raise LabError(f"{record.where}: expected an object, not {excerpt(record.fields)}.")
+    limits.COLUMNS.check(len(record.fields), record.where)
     return record
 
 
 def cell_text(value: Any, where: str) -> str:
-    if isinstance(value, list | dict | bytes):
-        raise LabError(f"{where}: expected text, not {excerpt(value)}.")
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return "" if value is None else normal_form(str(value))
+    if value is None:
+        return ""
+    if not isinstance(value, str):
+        if isinstance(value, list | dict | bytes):
+            raise LabError(f"{where}: expected text, not {excerpt(value)}.")
+        value = str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    limits.TEXT.check(len(value), where)
+    return normal_form(value)
 
 
 def is_true(value: Any) -> bool:
@@ -187,7 +197,7 @@ def number_of(value: Any, where: str) -> float:
         raise LabError(f"{where}: expected a number or a thumb, not {text[:40]!r}.") from None
 
 
-def _value(value: Any, key: Key) -> Any:
+def value_at(value: Any, key: Key) -> Any:
     """A step into a list takes a place in it, or else that field of each of its members."""
     for at, step in enumerate(key):
         if isinstance(value, dict):
@@ -195,7 +205,7 @@ def _value(value: Any, key: Key) -> Any:
         elif isinstance(value, list) and step.removeprefix("-").isdecimal():
             value = value[int(step)] if -len(value) <= int(step) < len(value) else None
         else:
-            return [_value(one, key[at:]) for one in value] if isinstance(value, list) else None
+            return [value_at(one, key[at:]) for one in value] if isinstance(value, list) else None
     return None if isinstance(value, float) and math.isnan(value) else value  # as pandas has it
 
 

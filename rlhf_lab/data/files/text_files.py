@@ -9,16 +9,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, NamedTuple, cast
 
 import chardet
 
 from rlhf_lab.core.errors import LabError, first_line
+from rlhf_lab.data import limits
 
 GZIP = b"\x1f\x8b"
 SAMPLE_BYTES = 2**16
-MAX_BYTES = 2**34  # unpacked
-MAX_LINE = 2**30  # characters
+BLOCK_BYTES = 2**20
 
 detect = partial(
     chardet.detect,
@@ -28,6 +28,12 @@ detect = partial(
 )
 
 
+class Size(NamedTuple):
+    bytes: int
+    lines: int
+    long_line: int  # the number of the first that is past the limit, or 0
+
+
 @dataclass(frozen=True)
 class TextStream:
     """It is read afresh, a line at a time, whenever its lines are asked for."""
@@ -35,10 +41,12 @@ class TextStream:
     path: Path
     encoding: str
     gzipped: bool
+    size: Size
 
     @classmethod
     def open(cls, path: Path, encoding: str | None = None) -> "TextStream":
         """Without an `encoding`, it is detected."""
+        size = measure(path)
         encoding = encoding or detect(_sample(path))["encoding"]
         if encoding is None:
             raise LabError(f"{path} is not a text file. Save it as UTF-8 text.")
@@ -46,7 +54,7 @@ class TextStream:
             "".encode(encoding)
         except LookupError:
             raise LabError(f"There is no encoding {encoding!r}. Try utf-8 or cp1252.") from None
-        return cls(path, codecs.lookup(encoding).name, read_bytes(path, 1)[1])
+        return cls(path, codecs.lookup(encoding).name, read_bytes(path, 1)[1], size)
 
     @property
     def suffix(self) -> str:
@@ -55,20 +63,18 @@ class TextStream:
 
     def saved_lines(self) -> Iterator[str]:
         """With their own line ends."""
-        size = 0
+        if self.size.long_line:
+            limits.LINE.check(self.size.bytes, f"{self.path}, line {self.size.long_line}")
         with _opened(self.path) as file:
             text = io.TextIOWrapper(file, self.encoding, "rlhf_lab.damage", newline="")
-            for number, line in enumerate(iter(partial(text.readline, MAX_LINE), ""), 1):
-                if "\0" in line:
-                    raise LabError(
-                        f"{self.path}, line {number}: this is not {self.encoding} text. "
-                        "Save the file as UTF-8, or name its encoding with the encoding option."
-                    )
-                if (size := size + len(line)) > MAX_BYTES or len(line) == MAX_LINE:
-                    raise LabError(
-                        f"{self.path} is larger than 16 GiB, or has a line of 1 GiB. Split it."
-                    )
-                yield line
+            for number, line in enumerate(text, 1):
+                yield self._undamaged(line, number)
+
+    def text(self, most: int = -1) -> str:
+        """All of it, or so many characters."""
+        with _opened(self.path) as file:
+            text = io.TextIOWrapper(file, self.encoding, "rlhf_lab.damage", newline="")
+            return self._undamaged(text.read(most), 1)
 
     def lines(self) -> Iterator[str]:
         """Each ends with a line feed alone."""
@@ -79,6 +85,33 @@ class TextStream:
         data = b"".join(codecs.iterencode(lines, self.encoding))
         return gzip.compress(data, 6, mtime=0) if self.gzipped else data
 
+    def _undamaged(self, text: str, line: int) -> str:
+        if "\0" in text:
+            line += text.count("\n", 0, text.index("\0"))
+            raise LabError(
+                f"{self.path}, line {line}: this is not {self.encoding} text. "
+                "Save the file as UTF-8, or name its encoding with the encoding option."
+            )
+        return text
+
+
+def measure(path: Path) -> Size:
+    """A quick pass over the bytes, which refuses a file that is too large before it is parsed."""
+    size = lines = unended = long_line = 0
+    with _opened(path) as file:
+        limits.FILE.check(path.stat().st_size, path)
+        while block := file.read(BLOCK_BYTES):
+            limits.FILE.check(size := size + len(block), path)
+            if size > limits.SMALL and isinstance(file, gzip.GzipFile):
+                limits.PACKING.check(size / cast(BinaryIO, file.fileobj).tell(), path)
+            end = b"\n" if b"\n" in block else b"\r"
+            first, last = block.find(end), block.rfind(end)
+            if unended + (first if first >= 0 else len(block)) > limits.LINE.most:
+                long_line = long_line or lines + 1
+            unended = len(block) - last - 1 + (unended if last < 0 else 0)
+            lines += block.count(end)
+    return Size(size, lines + bool(unended), long_line)
+
 
 def format_of(path: Path) -> str:
     """Its last suffix but for .gz, in lower case."""
@@ -88,6 +121,18 @@ def format_of(path: Path) -> str:
 def plain_line(saved: str) -> str:
     """Where files were joined, any line can start with a byte order mark."""
     return saved.removeprefix("\ufeff").rstrip("\r\n") + "\n"
+
+
+def line_end(saved: str) -> str:
+    return saved[len(saved.rstrip("\r\n")) :]
+
+
+def ended(lines: Iterable[str]) -> Iterator[str]:
+    """With a line end between any two, since a shard's last line may have none."""
+    last = "\n"
+    for line in lines:
+        yield line if last.endswith(("\n", "\r")) else "\n" + line
+        last = line
 
 
 def read_bytes(path: Path, most: int = -1) -> tuple[bytes, bool]:

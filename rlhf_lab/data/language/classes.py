@@ -1,6 +1,7 @@
 """Class labels to audit: a table of text, label and, if it has one, annotator."""
 
 import logging
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,16 +9,19 @@ from typing import Any
 import numpy as np
 
 from rlhf_lab.core.errors import LabError
+from rlhf_lab.data import limits
 from rlhf_lab.data import mapping as columns
+from rlhf_lab.data.files.edits import CheckedColumn, with_changes
 from rlhf_lab.data.files.records import Export, Record, Table
-from rlhf_lab.data.files.tables import Column, Picker, Reading, first_records
-from rlhf_lab.data.language.labelled import LABEL_NAMES, TEXT_NAMES, check_spelling
+from rlhf_lab.data.files.tables import Column, Picker, Reading, first_records, is_true
+from rlhf_lab.data.language.labelled import LABEL_NAMES, MISSING, TEXT_NAMES, check_spelling
 from rlhf_lab.data.preferences.layouts import USUAL_NAMES
 from rlhf_lab.data.preferences.votes import Votes
 
 log = logging.getLogger(__name__)
 
 MAX_CLASSES = 200
+TEXT, LABEL, ANNOTATOR, CHECKED = range(4)
 
 
 @dataclass(frozen=True)
@@ -35,16 +39,28 @@ class Classes:
     def __len__(self) -> int:
         return len(self.text)
 
-    def export(self, dropped: Collection[int], relabelled: Mapping[int, int]) -> Export:
-        """The source as a file, less some rows, and with new classes for others."""
+    def export(
+        self,
+        dropped: Collection[int],
+        relabelled: Mapping[int, int],
+        checked: Collection[int] = (),
+    ) -> Export:
+        """The source as a file, less some rows, with new classes for others, and some checked."""
+        dropped, checked = set(dropped), set(checked)
+        cells = (self.pick(record).values[CHECKED] for record in first_records(self.table))
+        mark = CheckedColumn(self.pick, cells, wanted=bool(checked))
 
         def edit(at: int, record: Record) -> Any:
-            if at in dropped or at not in relabelled:
-                return None if at in dropped else record.fields
-            key = self.pick(record).keys[1] or ()
-            return _with(record.fields, key, self.spellings[relabelled[at]])
+            if at in dropped:
+                return None
+            row = self.pick(record)
+            changes = mark.changes((), row, CHECKED, at in checked)
+            if at in relabelled:
+                key = row.keys[LABEL] or next(k for ks in self.pick.found.values() if (k := ks[1]))
+                changes[key] = self.spellings[relabelled[at]]
+            return with_changes(record.fields, changes)
 
-        return self.table.export(edit)
+        return self.table.export(edit, mark.added)
 
 
 def looks_like_classes(source: Any, mapping: columns.Mapping) -> bool:
@@ -64,14 +80,22 @@ def read_classes(
 ) -> Classes:
     pick = _picker(mapping, text, label)
     table = pick.open(source, mapping.single("encoding"))
-    rows, seen = list(map(pick, table)), dict[str, str]()
+    with limits.memory_for(table.name):
+        rows = list(map(pick, table))
+    no_answer = {"", *(name.casefold() for name in mapping.given("skip") or MISSING)}
     texts: dict[str, int] = {}
+    spellings: dict[str, Any] = {}
+    seen: dict[str, str] = {}
+    skipped = Counter[str]()
     for row in rows:
-        if not row.text(0):
+        if not (content := row.text(TEXT)):
             raise LabError(f"{row.where} has no text.")
-        texts.setdefault(row.text(0), len(texts))
-        check_spelling(row.text(1), row.where, seen)
-    spellings = {name: row.values[1] for row in reversed(rows) if (name := row.text(1))}
+        texts.setdefault(content, len(texts))
+        if (name := row.text(LABEL)).casefold() in no_answer:
+            skipped[f"rows whose label {name!r} is taken as no answer"] += bool(name)
+        else:
+            check_spelling(name, row.where, seen)
+            spellings.setdefault(name, row.values[LABEL])
     if not 2 <= len(spellings) <= MAX_CLASSES:
         raise LabError(
             f"{table.name} has {len(spellings):,} distinct labels, and the audit takes 2 to "
@@ -79,10 +103,14 @@ def read_classes(
         )
     classes = sorted(spellings, key=str.casefold)
     number = {name: float(at) for at, name in enumerate(classes)}
-    labels = [number.get(row.text(1), np.nan) for row in rows]
-    votes = Votes.of(range(len(rows)), labels, [row.text(2) for row in rows])
-    text_of, lines = np.array([(texts[row.text(0)], row.line) for row in rows]).T.copy()
-    log.info(reading := pick.reading(table, len(rows)))
+    labels = [number.get(row.text(LABEL), np.nan) for row in rows]
+    who = [row.text(ANNOTATOR) for row in rows]
+    limits.ANNOTATORS.check(len(set(who)), table.name)
+    votes = Votes.of(range(len(rows)), labels, who, [is_true(row.values[CHECKED]) for row in rows])
+    text_of, lines = np.array([(texts[row.text(TEXT)], row.line) for row in rows]).T.copy()
+    reading = pick.reading(table, len(rows))
+    reading.notes.update(skipped | Counter({"votes taken as checked": int(votes.checked.sum())}))
+    log.info(reading)
     values = [spellings[name] for name in classes]
     return Classes(votes, classes, values, list(texts), text_of, lines, reading, table, pick)
 
@@ -94,15 +122,7 @@ def _picker(mapping: columns.Mapping, text: str | None, label: str | None) -> Pi
             Column([text] if text else TEXT_NAMES, mapping.option("text")),
             Column([label] if label else LABEL_NAMES, mapping.option("label")),
             Column(who or USUAL_NAMES["annotator"], mapping.option("annotator") if who else None),
+            Column(["checked"]),
         ],
         mapping.given("ignore"),
     )
-
-
-def _with(fields: Any, key: tuple[str, ...], value: Any) -> Any:
-    if not key:
-        return value
-    if isinstance(fields, list):
-        at = int(key[0]) % len(fields)
-        return [*fields[:at], _with(fields[at], key[1:], value), *fields[at + 1 :]]
-    return fields | {key[0]: _with(fields.get(key[0]), key[1:], value)}

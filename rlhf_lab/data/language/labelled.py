@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 TEXT_NAMES = "text", "news_title", "title", "sentence", "content", "headline", "review"
 LABEL_NAMES = "label", "class", "topic", "category", "labels", "target"
+MISSING = "na", "n/a", "#n/a", "<na>", "nan", "null"  # as R, Excel and pandas write no value
 WORD_HEADS = "word", "words", "token", "tokens", "form", "text", "id"  # in a header line
 TAG_HEADS = "tag", "tags", "label", "labels", "ner", "ner_tag", "ner_tags", "bio"
 MAX_WORDS = 256  # a longer sentence is split, since all are padded to the longest
@@ -45,6 +46,9 @@ def read_classes(
         "label": Column([label_column] if label_column else LABEL_NAMES, "env.label_column"),
     }
     rows = read_examples(path, columns, encoding)
+    missing = [row for row in rows if row.text(1).casefold() in MISSING]
+    if missing and sum(row.text(1).isdecimal() for row in rows) == len(rows) - len(missing):
+        raise LabError(f"{missing[0].where} has no label, only {missing[0].text(1)}.")
     return [Item((row.text(0),), (row.text(1),), (row.where,)) for row in rows]
 
 

@@ -16,11 +16,13 @@ from gymnasium import Space
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.records import ELSEWHERE, Labels, Segments
 from rlhf_lab.core.spec import Spec
+from rlhf_lab.data import limits
 from rlhf_lab.data.files.arrays import pack_arrays, read_arrays, require_arrays
 from rlhf_lab.data.files.records import Export, json_lines
 from rlhf_lab.data.files.tables import Reading
 from rlhf_lab.data.mapping import HELP, Arguments, Mapping, Names
 from rlhf_lab.data.preferences import trajectories
+from rlhf_lab.data.preferences.export import export_table, unread_columns
 from rlhf_lab.data.preferences.label_export import FORMAT
 from rlhf_lab.data.preferences.text_tables import TextTable
 from rlhf_lab.data.preferences.texts import SPEC, Texts, cut, cut_prompt, numbered
@@ -148,8 +150,19 @@ class Preferences(ABC):
         return self.export(rows).content
 
     @abstractmethod
-    def export(self, dropped: Collection[int] = (), reversed: Collection[int] = ()) -> Export:
-        """The source as a file, less the `dropped` rows, and with the `reversed` votes turned."""
+    def export(
+        self,
+        dropped: Collection[int] = (),
+        reversed: Collection[int] = (),
+        checked: Collection[int] = (),
+    ) -> Export:
+        """The source as a file of its own kind, with nothing changed but these.
+
+        Args:
+            dropped: Rows to leave out.
+            reversed: Votes to give to the other side.
+            checked: Votes to mark, in a `checked` column, as known to be right.
+        """
 
     @abstractmethod
     def segments(self, rows: np.ndarray, spec: Spec | None = None) -> Segments:
@@ -194,24 +207,33 @@ class TextPreferences(Preferences):
         ids = torch.full((len(rows), 2), ELSEWHERE)
         return Segments(*steps, ids[..., None] == ELSEWHERE, ids)  # type: ignore[call-arg]
 
-    def export(self, dropped: Collection[int] = (), reversed: Collection[int] = ()) -> Export:
+    def export(
+        self,
+        dropped: Collection[int] = (),
+        reversed: Collection[int] = (),
+        checked: Collection[int] = (),
+    ) -> Export:
         """Where that cannot be done in the source's own layout, it has a line for each vote."""
-        dropped, reversed = set(dropped), set(reversed)
+        dropped, reversed, checked = set(dropped), set(reversed), set(checked)
+        if self.source and (own := export_table(self.source, dropped, reversed, checked)):
+            return own
+        others = list(unread_columns(self.source)) if self.source else [{}] * len(self)
 
         def line(vote: int) -> dict[str, Any]:
-            label = float(self.votes.label[vote])
+            row, label = self.votes.row[vote], float(self.votes.label[vote])
             label = 1 - label if vote in reversed else label
-            contents = self.contents(self.votes.row[vote])
-            return dict(zip(["prompt", "response_a", "response_b"], contents, strict=True)) | {
+            texts = zip(["prompt", "response_a", "response_b"], self.contents(row), strict=True)
+            return {
+                **others[row],
+                **dict(texts),
                 "winner": None if np.isnan(label) else WINNERS.get(label, label),
                 "annotator": self.votes.names[self.votes.annotator[vote]],
-                "checked": bool(self.votes.checked[vote]),
+                "checked": bool(self.votes.checked[vote]) or vote in checked,
                 "format": FORMAT,
             }
 
         kept = (vote for vote, row in enumerate(self.votes.row.tolist()) if row not in dropped)
-        original = self.source.export(dropped, reversed) if self.source else None
-        return original or Export(".jsonl", json_lines(map(line, kept)))
+        return Export(".jsonl", json_lines(map(line, kept)))
 
     def _followed_by(self, other: Self) -> Any:
         texts, parts, sides = numbered(
@@ -252,12 +274,20 @@ class TrajectoryPreferences(Preferences):
             pairs, _ = trajectories.segments_of(self.arrays(READ), spec, self.spaces)
         return pairs[torch.from_numpy(rows)]
 
-    def export(self, dropped: Collection[int] = (), reversed: Collection[int] = ()) -> Export:
+    def export(
+        self,
+        dropped: Collection[int] = (),
+        reversed: Collection[int] = (),
+        checked: Collection[int] = (),
+    ) -> Export:
         arrays = self.arrays()
         label = arrays["label"] = arrays["label"].copy()
         label[list(reversed)] = 1 - label[list(reversed)]
+        if len(checked):
+            marks = arrays["checked"] = arrays.get("checked", np.zeros(len(self), bool)).copy()
+            marks[list(checked)] = True
         for name, values in arrays.items():
-            if values.shape[:1] == (len(self),):
+            if len(dropped) and values.shape[:1] == (len(self),):
                 arrays[name] = np.delete(values, list(dropped), 0)
         return Export(".npz", pack_arrays(arrays))
 
@@ -268,9 +298,12 @@ class TrajectoryPreferences(Preferences):
 
     def arrays(self, names: Collection[str] = ()) -> Named:
         """As they were given. Without `names`, a file's other arrays are among them."""
-        if isinstance(self.source, Path):
-            return read_arrays(self.source, FORMAT, names)[0]
-        return dict(self.source)
+        if not isinstance(self.source, Path):
+            return dict(self.source)
+        arrays, pickled = read_arrays(self.source, FORMAT, names)
+        if pickled and not names:
+            log.warning(f"The export leaves out what is pickled: {', '.join(pickled)}.")
+        return arrays
 
 
 def read_preferences(source: Any, mapping: Mapping) -> Preferences:
@@ -287,9 +320,10 @@ def read_preferences(source: Any, mapping: Mapping) -> Preferences:
 
 def read_text_preferences(source: Any, mapping: Mapping) -> TextPreferences:
     """`source` is anything that `open_table` takes. It logs what was read."""
-    table = TextTable(source, mapping)
+    with limits.memory_for(source if isinstance(source, str | os.PathLike) else "The data"):
+        table = TextTable(source, mapping)
     log.info(reading := table.reading())
-    contents = table.texts, table.parts, np.array(table.lines), table
+    contents = table.texts, table.side_texts, np.array(table.lines), table
     return TextPreferences(table.votes, table.sides, table.layout.sided, SPEC, reading, *contents)
 
 
@@ -300,7 +334,8 @@ def read_trajectory_preferences(path: Path, spec: Spec | None = None) -> Traject
             raise LabError("there is no such file.")
         arrays, ignored = read_arrays(path, FORMAT, READ)
         require_arrays([*arrays, *ignored], *NEEDED)
-        found = TrajectoryPreferences.of(arrays, path, spec, (None, None))
+        with limits.memory_for("it"):
+            found = TrajectoryPreferences.of(arrays, path, spec, (None, None))
     except LabError as error:
         raise LabError(f"{path}: {error}") from error
     found.reading.ignored = ignored

@@ -17,7 +17,7 @@ from rlhf_lab.data.files.messages import (
     with_system,
 )
 from rlhf_lab.data.files.records import as_json, excerpt, plain_name
-from rlhf_lab.data.files.tables import Column, Picker, Row, is_true, number_of
+from rlhf_lab.data.files.tables import Column, Key, Picker, Row, is_true, number_of
 from rlhf_lab.data.mapping import Mapping
 from rlhf_lab.text.chat import Content, as_text
 
@@ -27,8 +27,8 @@ USUAL_NAMES = {
     "system": ["system", "system_prompt", "system_message"],
     "chosen": ["chosen", "preferred_output", "chosen_response"],
     "rejected": ["rejected", "non_preferred_output", "rejected_response"],
-    "response_a": [*(f"{kind}_a" for kind in KINDS), "response1"],
-    "response_b": [*(f"{kind}_b" for kind in KINDS), "response2"],
+    "response_a": [*(f"{k}_a" for k in KINDS), "response1", *(f"{k}_1" for k in KINDS)],
+    "response_b": [*(f"{k}_b" for k in KINDS), "response2", *(f"{k}_2" for k in KINDS)],
     "winner": ["winner", "label", "preference", "preferred", "choice", "overall_preference"],
     "annotator": ["annotator", "annotator_id", "worker", "worker_id", "rater", "labeler", "judge"],
     "responses": ["responses", "answers", "completions", "generations", "outputs"],
@@ -55,6 +55,7 @@ class Pair(NamedTuple):
     a: Content
     b: Content
     votes: Sequence[tuple[Label | float, str]]  # a label, or the chance that b is better; and whose
+    second: Row | None = None  # the row of b, where each response has its own
 
 
 class Layout(ABC):
@@ -122,6 +123,9 @@ class Layout(ABC):
         """The first two columns. One may be left out where it is empty, but not both."""
         if row.values[0] is None and row.values[1] is None:
             raise LabError(f"{row.where}: there is no {self.pick.columns[0].names[0]!r}.")
+        if row.keys[0] == row.keys[1]:
+            name = ".".join(row.keys[0] or ())
+            raise LabError(f"{row.where}: {name!r} would be both responses. Name each of them.")
         return row.values[:2]
 
     def by_score(self, row: Row, scored: Sequence[tuple[Any, float]]) -> Iterator[Pair]:
@@ -172,11 +176,14 @@ class Winner(Layout):
         self.winners = range(2, 2 + len(winners))
         return [self.column("response_a"), self.column("response_b"), *winners]
 
+    def name_of(self, row: Row, column: int) -> str:
+        return ".".join(row.keys[column] or self.pick.columns[column].names[:1])
+
     def pairs(self, rows: Iterable[Row]) -> Iterator[Pair]:
         for row in rows:
             votes = []
             for at in self.winners:
-                name = ".".join(row.keys[at] or self.pick.columns[at].names[:1])
+                name = self.name_of(row, at)
                 who = name if len(self.winners) > 1 else row.text(ANNOTATOR)
                 votes.append((Label(row.text(at), name, at, row.values[VERSION] is not None), who))
             a, b = self.responses(row)
@@ -227,21 +234,29 @@ class Ranked(Layout):
             self.notes["rows dropped for having one response"] += len(texts) < 2
             yield from self.by_score(row, list(zip(texts, scores, strict=True)))
 
+    def ranking(self, row: Row, responses: list[Any]) -> tuple[str, Key, list[Any]]:
+        """Whether they have a rating, a rank or an order; where that stands; and its values."""
+        found = {}
+        for at, kind in enumerate(("rating", "rank", "order"), 1):
+            found[kind] = row.keys[at] or (), parsed(row.values[at])
+            if found[kind][1] is None and kind != "order":  # each response may hold its own
+                column = Column(USUAL_NAMES[kind])
+                own = [column.value(one) for one in responses]
+                holders = [r for r, v in zip(responses, own, strict=True) if v is not None]
+                if holders and (key := column.key(holders[0])):
+                    found[kind] = (*(row.keys[0] or ()), *key), own
+        for kind in [kind for kind in found if self.mapping.given(kind)] or found:
+            if isinstance(found[kind][1], list):
+                return kind, *found[kind]
+        options = " or ".join(map(self.mapping.option, found))
+        raise LabError(f"{row.where} has no ranking. Name it with {options}.")
+
     def _scores(self, row: Row, responses: list[Any]) -> list[float]:
-        named = [name for name in ("rating", "rank", "order") if self.mapping.given(name)]
-        lists = dict(zip(("rating", "rank", "order"), map(parsed, row.values[1:4]), strict=True))
-        for kind in "rating", "rank":  # each response may hold its own
-            own = [Column(USUAL_NAMES[kind]).value(one) for one in responses]
-            if lists[kind] is None and any(value is not None for value in own):
-                lists[kind] = own
-        name = next((n for n in named or lists if isinstance(lists[n], list)), None)
-        if name is None:
-            options = map(self.mapping.option, ("rating", "rank", "order"))
-            raise LabError(f"{row.where} has no ranking. Name it with {' or '.join(options)}.")
-        numbers = [number_of(value, row.where) for value in lists[name]]
+        name, key, values = self.ranking(row, responses)
+        numbers = [number_of(value, row.where) for value in values]
         if name != "order":
             return numbers if name == "rating" else [-number for number in numbers]
-        if not named and plain_name((row.keys[3] or [""])[0]) == "ranking":
+        if not self.mapping.given("order") and plain_name(key[0]) == "ranking":
             raise LabError(
                 f"{row.where}: a ranking could give each response's rank, or their numbers from "
                 f"the best. Say which, with {self.mapping.option('rank', 'ranking')} or "
@@ -249,7 +264,7 @@ class Ranked(Layout):
             )
         if sorted(numbers) not in [[at + n for n in range(len(numbers))] for at in (0.0, 1.0)]:
             raise LabError(f"{row.where}: the order must number each response once, from 0 or 1.")
-        return [-numbers.index(number) for number in sorted(numbers)]
+        return [-place for place in sorted(range(len(numbers)), key=numbers.__getitem__)]
 
 
 class Rated(Layout):
@@ -276,7 +291,7 @@ class Rated(Layout):
             scored = [(r.values[0], self.sign * number_of(r.values[1], r.where)) for r in group]
             self.notes["rows dropped as the only response to their prompt"] += len(group) < 2
             decided |= len({score for _, score in scored if not math.isnan(score)}) > 1
-            yield from self.by_score(group[0], scored)
+            yield from (pair._replace(second=group[-1]) for pair in self.by_score(group[0], scored))
         if not decided:
             raise LabError(
                 f"{row.where.rpartition(', ')[0]} rates single responses, but gives no pair: "

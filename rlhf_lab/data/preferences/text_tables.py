@@ -2,12 +2,15 @@
 
 import re
 from array import array
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from rlhf_lab.core.errors import LabError
+from rlhf_lab.data import limits
 from rlhf_lab.data.files.messages import parsed
-from rlhf_lab.data.files.records import Export, Record, plain_name
+from rlhf_lab.data.files.records import Record, plain_name
 from rlhf_lab.data.files.sources import open_table
 from rlhf_lab.data.files.tables import (
     Column,
@@ -32,16 +35,20 @@ from rlhf_lab.data.preferences.layouts import (
     layouts_for,
 )
 from rlhf_lab.data.preferences.texts import numbered
-from rlhf_lab.data.preferences.tools import tool_of
-from rlhf_lab.data.preferences.votes import WINNERS, Votes
+from rlhf_lab.data.preferences.tools import Part, tool_of
+from rlhf_lab.data.preferences.votes import Votes
 from rlhf_lab.text.chat import Content, as_text, is_conversation
 
+PROSE = re.compile(r"[^\W\d]\S*\s+\S|\?|[^\0-\u2e7f]{4}")
 # Columns of prose that are no prompts.
 REMARKS = re.compile(r"reason|rationale|expla|justif|comment|note|critique|feedback|date|time|_at$")
 
 
 class TextTable:
-    """It reads the source when it is made, and can write it again with changes."""
+    """It reads the source when it is made.
+
+    A record is one part, or in a tool's export perhaps several. Parts are numbered from 0.
+    """
 
     def __init__(self, source: Any, mapping: Mapping) -> None:
         self.mapping, layouts = mapping, layouts_for(mapping)
@@ -60,43 +67,67 @@ class TextTable:
         self._check_responses(sample)
         self._check_prompt(sample)
         self.count = 0  # of the source's records
-        self.records, self.lines = array("q"), array("q")  # for each row
+        self.lines = array("q")  # for each row
+        self._origins, self._records = array("q"), array("q")
+        self.checked_cells: dict[Any, None] = {}  # a few of the column's distinct values
         self.first_rows: dict[Label, Row] = {}
         votes: list[tuple[int, Label | float, str, bool]] = []
-        self.texts, self.parts, self.sides = numbered(self._contents(votes))
+        self.texts, self.side_texts, self.sides = numbered(self._contents(votes))
+        self.origins = np.array(self._origins).reshape(-1, 2)  # [rows, 2]: each response's part
+        self.record_of = np.array(self._records)  # for each part
         if not votes:
             raise LabError(f"{self.table.name} has no row with two responses to compare.")
-        self.meanings = self._meanings()
+        meanings = self._meanings()
         rows, labels, annotators, checked = zip(*votes, strict=True)
-        chances = [self.meanings[x.text] if isinstance(x, Label) else x for x in labels]
+        chances = [meanings[x.text] if isinstance(x, Label) else x for x in labels]
         self.votes = Votes.of(rows, chances, annotators, checked)
 
     def _contents(self, votes: list[Any]) -> Iterator[Sequence[Content]]:
         """Each pair's prompt and responses. Its votes are added to the list."""
-        for at, (row, *texts, given) in enumerate(self.layout.pairs(self._rows())):
-            self.records.append(self.count - 1)
+        annotators = set()
+        for at, pair in enumerate(self.layout.pairs(self._rows())):
+            row, cell = pair.row, pair.row.values[CHECKED]
+            self._origins.extend([row.number, (pair.second or row).number])
             self.lines.append(row.line)
-            for label, who in given:
+            for label, who in pair.votes:
+                checked = cell is not None and is_true(cell)
                 if isinstance(label, Label):
                     self.first_rows.setdefault(label, row)
-                votes.append((at, label, who, is_true(row.values[CHECKED])))
-            yield texts
+                    checked |= isinstance(cell, str) and label.column in cell.split(", ")
+                votes.append((at, label, who, checked))
+                annotators.add(who)
+            limits.VOTES.check(len(votes), self.table.name)
+            limits.ANNOTATORS.check(len(annotators), self.table.name)
+            yield pair.prompt, pair.a, pair.b
 
     def _meanings(self) -> dict[str, float]:
         wheres: dict[str, str] = {}
         for label, row in self.first_rows.items():
             wheres.setdefault(label.text, row.where)
         columns = {label.column for label in self.first_rows}
-        return self.mapping.meanings(wheres, columns, any(x.own_format for x in self.first_rows))
+        self.scale = self.mapping.scale(wheres, columns, any(x.own_format for x in self.first_rows))
+        return self.mapping.meanings(wheres, self.scale)
+
+    def parts(self, record: Record) -> list[Part]:
+        return self.tool.parts(record, self.mapping) if self.tool else [Part(record.fields)]
 
     def _converted(self, record: Record) -> list[Record]:
-        return self.tool.records(record, self.mapping) if self.tool else [record]
+        return (
+            [record._replace(fields=p.fields) for p in self.parts(record)]
+            if self.tool
+            else [record]
+        )
 
     def _rows(self) -> Iterator[Row]:
         empty = {0, 1} if isinstance(self.layout, Chosen | Winner) else set()
         first = None
         for self.count, record in enumerate(self.table, 1):  # noqa: B020
-            for row in map(self.layout.pick, self._converted(as_object(record))):
+            for part in self._converted(as_object(record)):
+                row = self.layout.pick(part, len(self._records))
+                self._records.append(self.count - 1)
+                cell = row.values[CHECKED]
+                if cell is not None and len(self.checked_cells) < 10 and isinstance(cell, Hashable):
+                    self.checked_cells[cell] = None
                 if isinstance(version := row.values[VERSION], int) and version > FORMAT:
                     raise LabError(
                         f"{row.where} has a newer format than this version reads. Upgrade."
@@ -155,39 +186,6 @@ class TextTable:
         reading.notes.update(self.votes.counts())
         return reading
 
-    def export(self, dropped: Collection[int], reversed: Collection[int]) -> Export | None:
-        """The source itself, if its records are the rows, and the changes can be made in them."""
-        layout, votes = self.layout, self.votes
-        if self.records != array("q", range(self.count)):
-            return None
-        keys = {key for keys in layout.pick.found.values() for key in keys[: layout.prompts.start]}
-        nested = any(key and key[1:] for key in keys)
-        if reversed and (self.tool or nested or not isinstance(layout, Chosen | Winner)):
-            return None
-        each = len(votes.row) // self.count
-
-        def edit(at: int, record: Record) -> Any:
-            own = [vote for vote in range(at * each, (at + 1) * each) if vote in reversed]
-            if at in dropped or not own:
-                return None if at in dropped else record.fields
-            names = [key and key[0] for key in layout.pick(record).keys]
-            if isinstance(layout, Chosen):  # the responses change places, and so do their scores
-                swaps = zip(names[:4], [names[1], names[0], names[3], names[2]], strict=True)
-                return record.fields | {a: record.fields[b] for a, b in swaps if a and b}
-            columns = {vote: str(names[2 + vote % each]) for vote in own}
-            labels = {name: self._spelled(name, 1 - votes.label[v]) for v, name in columns.items()}
-            return record.fields | labels
-
-        return self.table.export(edit)
-
-    def _spelled(self, column: str, chance: float) -> Any:
-        """As the file has it, in that column if possible."""
-        alike = [label for label in self.first_rows if self.meanings[label.text] == chance]
-        if label := min(alike, key=lambda label: label.column != column, default=None):
-            return self.first_rows[label].values[label.at]
-        declared = self.mapping.given("a_wins" if chance < 0.5 else "b_wins")
-        return declared[0] if declared else WINNERS[round(chance)]
-
 
 def _suitability(layout: Layout, sample: Sequence[Record]) -> float:
     """Where none fits, it is one of the commonest layouts that a refusal should speak of."""
@@ -206,4 +204,4 @@ def _several(value: Any) -> bool:
 def _is_prose(value: Any) -> bool:
     if isinstance(value, list | dict):
         return "role" in str(value) or "from" in str(value)
-    return isinstance(value, str) and bool(re.search(r"[^\W\d]\S*\s+\S|\?|[^\0-\u2e7f]{4}", value))
+    return isinstance(value, str) and bool(PROSE.search(value[:1000]))

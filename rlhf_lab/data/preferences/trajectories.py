@@ -12,6 +12,7 @@ from gymnasium import Space
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.records import ELSEWHERE, Segments
 from rlhf_lab.core.spec import Spec
+from rlhf_lab.data import limits
 from rlhf_lab.data.control.logged import (
     action_space_of,
     encode_actions,
@@ -53,6 +54,7 @@ def holds_arrays(path: Path) -> bool:
 
 
 def votes_of(arrays: Named) -> Votes:
+    limits.VOTES.check(max(arrays[n].size for n in ("label", "annotator") if n in arrays), "it")
     label = numbers(arrays["label"], "label").astype(float)
     if label.shape[1:] not in ((), (1,)) or not (label.ndim and label.size):
         raise LabError(f"label must have one number for each pair, not shape {label.shape}.")
@@ -66,6 +68,7 @@ def votes_of(arrays: Named) -> Votes:
     names = [n.decode(errors="replace") if isinstance(n, bytes) else str(n) for n in given]
     if len(names) != len(label):
         raise LabError(f"there are {len(label)} labels but {len(names)} annotators.")
+    limits.ANNOTATORS.check(len(set(names)), "it")
     checked = numbers(arrays.get("checked", np.zeros(len(label))), "checked").ravel()
     if len(checked) != len(label) or not np.isin(checked, (0, 1)).all():
         raise LabError(f"checked must be true or false for each of the {len(label)} labels.")
@@ -77,9 +80,13 @@ def segments_of(arrays: Named, spec: Spec | None, spaces: Spaces) -> tuple[Segme
     a, b = (_side(arrays, side) for side in "ab")
     if a.keys() != b.keys():
         raise LabError(f"only one of obs_a and obs_b has {min(a.keys() ^ b.keys())[4:]!r}.")
-    both = {name: _paired(name, a[name], b[name]) for name in a}
-    mask = both.pop("mask")
-    real = {name: values[mask] for name, values in both.items()}
+    mask = _paired("mask", a.pop("mask"), b["mask"])
+    whole = mask.all()  # then no step need be copied out, and back again
+    real = {}
+    for name in a:
+        both = _paired(name, a[name], b[name])
+        real[name] = both.reshape(mask.size, *both.shape[3:]) if whole else both[mask]
+        del both
     action, rows = real.pop("act"), mask.nonzero()[0]
     obs = real.get("obs", {name.removeprefix("obs."): values for name, values in real.items()})
     if spec is None:
@@ -91,10 +98,14 @@ def segments_of(arrays: Named, spec: Spec | None, spaces: Spaces) -> tuple[Segme
         encode_observations(obs, spec, "obs_a or obs_b", rows),
         encode_actions(action, spec, "act_a or act_b", rows, encoded="format" in arrays),
     )
-    padded = [np.zeros((*mask.shape, *values.shape[1:]), values.dtype) for values in steps]
-    if not spec.choices:
-        padded[1][:] = np.clip(0, spec.low, spec.high)
-    padded[0][mask], padded[1][mask] = steps
+    del real, obs
+    if whole:
+        padded = [np.ascontiguousarray(x).reshape(*mask.shape, *x.shape[1:]) for x in steps]
+    else:
+        padded = [np.zeros((*mask.shape, *x.shape[1:]), x.dtype) for x in steps]
+        if not spec.choices:
+            padded[1][:] = np.clip(0, spec.low, spec.high)
+        padded[0][mask], padded[1][mask] = steps
     ids = np.full(mask.shape[:2], ELSEWHERE)
     return Segments(*map(torch.from_numpy, (*padded, mask, ids))), spec
 
@@ -136,7 +147,10 @@ def _same_length(*segments: np.ndarray) -> list[np.ndarray]:
     """The shorter ones, padded with zeros."""
     steps = max(one.shape[1] for one in segments)
     rest = [(0, 0)] * (segments[0].ndim - 2)
-    return [np.pad(one, [(0, 0), (0, steps - one.shape[1]), *rest]) for one in segments]
+    return [
+        np.pad(one, [(0, 0), (0, missing), *rest]) if (missing := steps - one.shape[1]) else one
+        for one in segments
+    ]
 
 
 def concatenated(first: Named, second: Named) -> Named:
