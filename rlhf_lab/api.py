@@ -20,8 +20,10 @@ from rlhf_lab.core.nodes import Config, flatten, select
 from rlhf_lab.core.parts import RewardNet
 from rlhf_lab.core.records import Labels
 from rlhf_lab.core.spec import Spec
+from rlhf_lab.data.checks.gathering import CHECKER, with_checks
 from rlhf_lab.data.control.spaces import Codec
 from rlhf_lab.data.preferences.base import Preferences
+from rlhf_lab.denoisers.adaptive import Adaptive
 from rlhf_lab.denoisers.base import Denoiser
 from rlhf_lab.engine.chat.saved import TunedReward
 from rlhf_lab.engine.hardware import pick_device, threads
@@ -40,6 +42,7 @@ def fit_reward(
     method: str | Denoiser = "adaptive",
     seed: int = 0,
     *,
+    checked: Any = None,
     rounds: int | None = None,
     device: str | torch.device = "auto",
     net: Config | None = None,
@@ -62,6 +65,7 @@ def fit_reward(
         data: From `Preferences.from_arrays` or `Preferences.load`.
         method: The name of a `reward_model`, such as "rime", or a `Denoiser` of your own.
         seed: Of the starting weights and the order of the labels.
+        checked: An audit's folder, or other checks as `audit` takes them.
         rounds: Of fitting. For text, a round is an epoch.
         device: "auto", "cpu", "cuda" or "cuda:N".
         net: Arguments of the network, such as `{"hidden": [64, 64]}`.
@@ -93,7 +97,9 @@ def fit_reward(
         builder = Builder(config, pick_device(str(device)), data.spec)
         network = builder.part("reward_model.net")
         built = method if isinstance(method, Denoiser) else None
-        return FittedReward(config, data.spec, builder.device, network, built).fit(data)
+        return FittedReward(config, data.spec, builder.device, network, built).fit(
+            data, checked=checked
+        )
     except LabError as error:  # its keys are arguments here
         raise LabError(str(error).replace("reward_model.", "")) from None
 
@@ -153,6 +159,8 @@ class FittedReward:
     """
 
     noise_rate: float = math.nan
+    noise_rate_interval: tuple[float, float] | None = None
+    noise_summary = ""
     p_wrong: np.ndarray = np.zeros(0)
 
     def __init__(
@@ -206,16 +214,22 @@ class FittedReward:
         trainer.set_rounds(self.config["rounds"])
         return trainer
 
-    def fit(self, data: Preferences, rounds: int | None = None) -> Self:
+    def fit(self, data: Preferences, rounds: int | None = None, checked: Any = None) -> Self:
         """Adds these preferences to the earlier ones, and trains on from the current weights.
 
         Args:
             data: The new preferences alone.
             rounds: By default, as many as `fit_reward` took, times the new rows' share of all.
+            checked: As for `fit_reward`. Rows count from the first that was ever fitted.
         """
         _check(data, rounds)
         trainer, net = self.trainer, cast(Ensemble, self.net)
         together = data if self.data is None else self.data + data
+        audit = None
+        if checked is not None:
+            together, audit = with_checks(together, checked)
+        if isinstance(trainer.denoiser, Adaptive):
+            trainer.denoiser.audit = audit
         labels = together.labels(self.spec, each_vote=True).to(self.device)
         if not labels.mask.any():
             raise LabError("data has no answers to fit: every label is missing.")
@@ -259,13 +273,16 @@ class FittedReward:
     def _judge(self, labels: Labels, data: Preferences) -> None:
         found = self.trainer.assess(labels)
         chance = found.p_wrong[:, 0].double().cpu().numpy()
+        chance[
+            (np.array(data.votes.names) == CHECKER)[data.votes.annotator] & data.votes.checked
+        ] = np.nan
         votes, total = (
             np.bincount(data.votes.row, values, len(data))
             for values in (~np.isnan(chance), np.nan_to_num(chance))
         )
         self.p_wrong = np.divide(total, votes, out=np.full(len(data), np.nan), where=votes > 0)
         self.noise_rate = math.nan if found.rate is None else found.rate
-        self.noise_rate_interval = found.estimate and found.estimate.interval
+        self.noise_rate_interval = found.estimate.interval if found.estimate else None
         self.noise_summary = str(found)
 
 

@@ -13,7 +13,11 @@ from unittest.mock import patch
 
 import httpx
 
+from rlhf_lab.annotators.human.clips import Clips
+from rlhf_lab.annotators.human.queue import QueryQueue
+from rlhf_lab.annotators.human.server import serve
 from rlhf_lab.commands import parser
+from rlhf_lab.data.answers import AnswerLog
 from rlhf_lab.engine.signals import StopRequests
 from tests.helpers import ROOT, make_loop, quick, wait_for
 
@@ -23,7 +27,7 @@ HUMAN = "annotator=human", "annotator.port=0"
 @contextmanager
 def asking(folder, *overrides):
     """A loop in this process that has asked its first questions."""
-    loop = make_loop(quick(*HUMAN, *overrides))
+    loop = make_loop(quick(*HUMAN, "annotator.batch=1", *overrides))
     with closing(loop.annotator):
         loop.annotator.open(folder)
         while not loop.annotator.asked:
@@ -48,6 +52,17 @@ def running(folder, *overrides):
     finally:
         process.kill()
         process.wait()
+
+
+@contextmanager
+def serving(folder, questions=()):
+    """Yields the queue and the address of a page that asks these, and any from before."""
+    with closing(AnswerLog(folder / "answers.sqlite", upgrade=True)) as log:
+        log.add(questions)
+        with closing(Clips(None, log)) as clips:
+            queue = QueryQueue(log, clips, len(list(log.questions())), "Pick the better reply.")
+            with serve(queue, "127.0.0.1", 0) as url:
+                yield queue, url
 
 
 def query(folder, text, *values):

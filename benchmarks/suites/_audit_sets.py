@@ -16,8 +16,9 @@ from rlhf_lab.core.rng import Stream
 from rlhf_lab.data.file_votes import FileVotes
 from rlhf_lab.data.mapping import Arguments
 from rlhf_lab.text.encoder import EncoderChoice
-from rlhf_lab.votes.checks import Checks, propose
+from rlhf_lab.votes.checks import UNCHECKED, Checks, Round
 from rlhf_lab.votes.estimate import Estimator, NoiseEstimate, p_wrong
+from rlhf_lab.votes.proposals import Aim, propose
 from rlhf_lab.votes.table import NO_SIDE
 
 DATA = Path(os.environ.get("RLHF_LAB_DATA", ""))
@@ -52,18 +53,30 @@ class RealSet:
     def before_checks(self) -> np.ndarray:
         return self.estimator.predictions(self.unchecked.checks)
 
-    def proposed(self, seed: int) -> Checks:
+    def proposed(self, seed: int, aim: Aim = "rate") -> Checks:
         """What `--propose 100` picks, in one round, answered with the truth."""
-        rng, none = Stream(seed, "audit.round1"), self.unchecked.checks
-        items, chances = propose(CHECKS, self.table, self.before_checks, none, rng)
-        return Checks(items, self.truth[items], np.ones_like(items), chances)
+        rng, tally = Stream(seed, "audit.round1"), self.table.tally
+        return self._answered(
+            *propose(CHECKS, tally, self.before_checks, tally.sum(1) > 0, aim, rng)
+        )
+
+    def at_random(self, seed: int) -> Checks:
+        voted = np.flatnonzero(self.table.tally.any(1))
+        return self._answered(
+            np.random.default_rng(seed).permutation(voted)[:CHECKS], 1 / len(voted)
+        )
 
     def auroc(self, chances: np.ndarray, checks: Checks) -> float:
-        """The AUROC for wrong votes, on the items that were not checked."""
+        """For wrong votes, on the items that were not checked."""
         from sklearn.metrics import roc_auc_score
 
-        kept = self.scored & ~np.isin(self.table.item, checks.item)
+        kept = self.scored & ~checks.checked[self.table.item]
         return float(roc_auc_score(self.wrong[kept], p_wrong(chances, self.table)[kept]))
+
+    def _answered(self, items: np.ndarray, picks: np.ndarray | float) -> Checks:
+        answer, chance = np.full(len(self.truth), UNCHECKED), np.zeros(len(self.truth))
+        answer[items], chance[items] = self.truth[items], np.minimum(picks * len(items), 1)
+        return Checks.of(answer, Round(chance, self.table.tally.sum(1) > 0, chance < 0))
 
 
 def table(name: str, truth: str = "truth.csv") -> tuple[pd.DataFrame, pd.DataFrame]:

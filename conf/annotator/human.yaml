@@ -10,6 +10,7 @@ annotator:
   ground_truth: {_ref_: ground_truth}
   noise_model: {_ref_: noise_model}
   instruction: null  # tells people what "better" means; null: a default for the task
+  batch: 20  # the fewest pairs asked at a time; smaller rounds are joined
   repeats: false  # true: a pair may come again, or have two sides that look the same
   host: 127.0.0.1  # this machine alone; 0.0.0.0: your network too
   port: null  # null: a resumed run's own; or 8642 if it is free, and else any

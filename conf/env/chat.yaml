@@ -17,7 +17,7 @@ env:
   path: ???  # JSON Lines, JSON, CSV, TSV, Parquet or Excel; a folder or glob of them; a Hub name
   test_path: null  # a file to score on; null: hold out some of the prompts
   test_share: 0.1  # of the prompts
-  checked: null  # an audit's to_check.csv, filled in, or any table of row and winner
+  checked: null  # an audit's folder, or any table of row and winner
   max_tokens: 1024  # of a prompt and its response together
   samples: 32  # held-out prompts that the tuned and the base model answer in the end
   max_new_tokens: 128  # of each of those replies

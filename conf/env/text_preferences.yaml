@@ -19,6 +19,7 @@ env:
   test_path: null  # a file to score on; null: hold out some of the prompts
   test_share: 0.2  # of the prompts
   clean: 0  # how many of the file's first votes have been checked
+  checked: null  # an audit's folder, or any table of row and winner
 labels:
   _target_: rlhf_lab.queries.epochs.Epochs
   annotator: {_ref_: annotator}

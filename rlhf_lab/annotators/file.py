@@ -16,6 +16,7 @@ from rlhf_lab.core.rng import CPU, Stream
 from rlhf_lab.core.settings import Natural
 from rlhf_lab.core.spec import ON_FILE
 from rlhf_lab.core.state import State
+from rlhf_lab.data.checks.gathering import with_checks
 from rlhf_lab.data.files.arrays import digest_arrays
 from rlhf_lab.data.preferences.base import read_trajectory_preferences
 from rlhf_lab.data.preferences.votes import SoftCorpus
@@ -55,6 +56,9 @@ class FileAnnotator(Annotator):
             raise LabError("annotator.path needs a value: add annotator.path=PREFERENCES.npz")
         else:
             file = read_trajectory_preferences(Path(path).expanduser(), env.spec)
+            if env.checked is not None:  # its pairs are found as the audit read them, with no task
+                audited = read_trajectory_preferences(Path(path).expanduser())
+                file = replace(file, votes=with_checks(audited, env.checked)[0].votes)
             answered = file.votes.answered()
             corpus = file.votes.corpus(
                 answered, file.sides, file.segments, vetted, noise_model.errs

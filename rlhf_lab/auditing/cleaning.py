@@ -1,21 +1,29 @@
-"""Which votes are safe to remove or to reverse."""
+"""One rule for the cleaned and the corrected file: a vote goes if its `p_wrong` reaches a bar."""
 
 import numpy as np
 
 from rlhf_lab.votes.estimate import Estimator, NoiseEstimate, p_wrong
+from rlhf_lab.votes.proposals import SURE
 
-SURE = 0.75  # the p_wrong from which a row is removed, where there are checks
 LEAST_REMOVED = 20  # without checks. Fewer gain little, and by bad luck may be the wrong ones
+MOSTLY = 0.9  # of the votes above the bar must be plainly wrong
+BARS = SURE, 0.8, 0.85, 0.9, 0.95, 0.99
 
 
-def wrong_votes(estimator: Estimator, found: NoiseEstimate) -> np.ndarray:
-    checked = np.isin(found.votes.item, found.checks.item)
+def removal_bar(estimator: Estimator, found: NoiseEstimate) -> float:
+    """It is 1, which only a check reaches, if nothing else is safe to remove."""
     if found.uses_checks:
-        return found.p_wrong > np.where(checked, 0.5, max(SURE, found.interval[1]))
-    wrong = (found.p_wrong > 0.5) & _plainly_wrong(estimator)
-    swayed = "position" in found.leanings and found.leanings["position"].found
-    wrong &= not swayed and wrong[found.votes.counts].sum() >= LEAST_REMOVED
-    return np.where(checked, found.p_wrong > 0.5, wrong)
+        return next((bar for bar in BARS if bar > found.interval[1]), 1.0)
+    if "position" in found.leanings and found.leanings["position"].found:
+        return 1.0
+    counts = found.votes.counts
+    chances, plain = found.p_wrong[counts], _plainly_wrong(estimator)[counts]
+    safe = (
+        bar
+        for bar in BARS
+        if len(above := plain[chances >= bar]) >= LEAST_REMOVED and above.mean() >= MOSTLY
+    )
+    return next(safe, 1.0)
 
 
 def _plainly_wrong(estimator: Estimator) -> np.ndarray:

@@ -2,9 +2,11 @@
 
 import logging
 import os
+import re
 import shlex
 import textwrap
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -12,17 +14,22 @@ from typing import Any
 import numpy as np
 
 from rlhf_lab.auditing import folder as folders
-from rlhf_lab.auditing import opinions
-from rlhf_lab.auditing.checks import Entry, entries, entry, read_checks, tables_in
-from rlhf_lab.auditing.cleaning import wrong_votes
+from rlhf_lab.auditing import opinions, proposing
+from rlhf_lab.auditing.cleaning import removal_bar
 from rlhf_lab.auditing.findings import Findings
-from rlhf_lab.auditing.predictions import fingerprint, predict
+from rlhf_lab.auditing.predictions import predict
+from rlhf_lab.auditing.proposing import Entry
 from rlhf_lab.auditing.report import audit_page
-from rlhf_lab.auditing.summary import details, next_step
+from rlhf_lab.auditing.summary import details, next_step, training
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.rng import Stream
-from rlhf_lab.data.file_votes import File, FileVotes
-from rlhf_lab.data.language.classes import Classes, looks_like_classes, read_classes
+from rlhf_lab.data.checks.gathering import ALL_CHECKS, TO_CHECK, gather, read_record, take_folder
+from rlhf_lab.data.checks.keys import Keys
+from rlhf_lab.data.checks.resolving import resolve
+from rlhf_lab.data.checks.store import NAME as STORE
+from rlhf_lab.data.checks.store import CheckStore
+from rlhf_lab.data.file_votes import File, FileVotes, fingerprint
+from rlhf_lab.data.language.classes import looks_like_classes, read_classes
 from rlhf_lab.data.mapping import HELP, Arguments, Flags, Mapping, Names
 from rlhf_lab.data.preferences.base import (
     Preferences,
@@ -32,14 +39,13 @@ from rlhf_lab.data.preferences.base import (
 )
 from rlhf_lab.engine.hardware import pick_device
 from rlhf_lab.text.encoder import EncoderChoice
-from rlhf_lab.votes.checks import Checks, propose
 from rlhf_lab.votes.estimate import Estimator
+from rlhf_lab.votes.proposals import Aim
 from rlhf_lab.votes.words import grounds, headline
 
 log = logging.getLogger(__name__)
 
 ENCODER, MAX_TOKENS = "sentence-transformers/all-MiniLM-L6-v2", 256
-CELL = 30_000  # characters; a spreadsheet's cell holds little more
 PathLike = str | os.PathLike[str]
 
 
@@ -64,6 +70,7 @@ def audit(
     checked: Any = None,
     *,
     propose: int = 0,
+    aim: Aim = "rate",
     scores: Sequence[Any] | None = None,
     judge: str | None = None,
     judge_url: str | None = None,
@@ -85,9 +92,10 @@ def audit(
     Args:
         source: A `Preferences`, anything that `Preferences.load` takes, or a table of classes.
         out: A folder for the report and the other files. Without it, none is written.
-        checked: Trusted answers: a table of `row` and `winner` (for classes, `label`), its path,
-            a list of paths, or a dict from rows to answers.
-        propose: How many items to pick for checking, into `to_check`.
+        checked: Trusted answers: `to_check` filled in, any table of `row` and `winner` (for
+            classes, `label`), its path, an audit's folder, a list of paths, or a dict by row.
+        propose: How many items are to wait for a check, in `to_check`.
+        aim: Of the proposals: to narrow the "rate", or to put most "rows" right.
         scores: Two columns, or two arrays, that score each row's sides a and b.
         judge: A reward model or language model whose opinion to add.
         judge_url: The OpenAI-compatible endpoint that serves `judge`.
@@ -102,25 +110,22 @@ def audit(
     if unknown := mapping.keys() - HELP.keys():
         raise LabError(f"There is no argument {min(unknown)}. For columns: {', '.join(HELP)}.")
     options = Options(encoder, max_tokens, judge, judge_url, scores, text, label, seed, device)
-    return run(source, out, checked, propose, options, Arguments(**mapping))
+    return run(source, out, checked, propose, aim, options, Arguments(**mapping))
 
 
 def from_flags(file: PathLike, out: Path, checked: Any = None, **flags: Any) -> Findings:
     """As `audit`, with errors that name the command's flags."""
     mapping = Flags(**{name: flags.pop(name) for name in HELP if name in flags})
-    propose = flags.pop("propose", 0)
-    return run(file, out, checked, propose, Options(**flags), mapping)
+    propose, aim = flags.pop("propose", 0), flags.pop("aim", "rate")
+    return run(file, out, checked, propose, aim, Options(**flags), mapping)
 
 
 def reopen(folder: Path) -> File:
-    """The data that this folder is an audit of."""
+    """The data that this folder is an audit of, as it is now."""
     record = _record(folder)
     flags = record["options"]
     mapping = Flags(**{name: flags[name] for name in HELP if name in flags})
-    file = read_source(record["source"], mapping, flags.get("text"), flags.get("label"))
-    if fingerprint(file) != record["fingerprint"]:
-        raise LabError(f"{record['source']} has changed since the audit in {folder} was made.")
-    return file
+    return read_source(record["source"], mapping, flags.get("text"), flags.get("label"))
 
 
 def repeat(folder: Path, checked: Any = None, propose: int = 0) -> Findings:
@@ -134,50 +139,65 @@ def run(
     out: PathLike | None,
     checked: Any,
     propose: int,
+    aim: Aim,
     options: Options,
     mapping: Mapping,
 ) -> Findings:
-    _validate(options, propose, mapping)
+    """Read, predict, estimate, write."""
+    _validate(options, propose, aim, mapping)
     rng = Stream(options.seed, "audit", pick_device(options.device))
     folder = None if out is None else Path(out).expanduser()
     if folder is not None:
         folders.check_folder(folder, source, mapping)
-    file = read_source(source, mapping, options.text, options.label)
-    votes = FileVotes(file)
+    votes = FileVotes(file := read_source(source, mapping, options.text, options.label))
     if not votes.table.counts.any():
         raise LabError(
             f"{file.reading.source} has nothing to judge: no unchecked row takes a side between "
             "two different things."
         )
-    data, tables = fingerprint(file), tables_in(checked)
-    checks = read_checks([*folders.earlier_checks(folder, tables, data), *tables], votes)
-    if tables and not len(checks):
-        log.warning(f"The checks hold no answer yet: fill in their {votes.answer_column} column.")
+    with nullcontext() if folder is None else folders.held(folder):
+        store = gather(keys := Keys(votes), checked, folder)
+        if checked is not None and not (store.answers or propose):
+            log.warning(
+                f"The checks hold no answer yet: fill in their {votes.answer_column} column."
+            )
+        outside = _opinions(source, votes, options, mapping, rng)
+        encoder = EncoderChoice(options.encoder, max_tokens=options.max_tokens)
+        keep = folder is not None or not isinstance(file, TrajectoryPreferences)
+        predicted = predict(votes, encoder, outside, options.seed, rng, keep)
 
-    outside = _opinions(source, votes, options, mapping, rng)
-    encoder = EncoderChoice(options.encoder, max_tokens=options.max_tokens)
-    keep = folder is not None or not isinstance(file, TrajectoryPreferences)
-    predicted = predict(votes, encoder, outside, options.seed, rng, keep)
-    estimator = Estimator(votes.table, predicted)
-    judged = estimator.given(checks)
-    wrong = wrong_votes(estimator, judged)
-    found = Findings(votes, predicted, judged, wrong)
-    found.to_check = _to_check(propose, votes, estimator, checks, options.seed)
-    found.update(_provenance(source, folder, options, mapping), fingerprint=data)
-    found["proposed"] = len(found.to_check)
-    if folder is not None:
-        made = folders.exports(votes, found, wrong)
-        found["files"] = [
-            *(name for name in folders.OUTPUTS if found.annotators or name != "annotators.csv"),
-            *made,
-            *[folders.ALL_CHECKS] * bool(len(checks)),
-            *[folders.TO_CHECK] * bool(found.to_check),
-        ]
-        page = audit_page(votes, found)
-        files = {name: export.content for name, export in made.items()}
-        files["report.html"] = page.encode(errors="replace")
-        folders.write(folder, found, entries(checks, votes), files)
+        if folder is not None:  # people may have answered more meanwhile
+            take_folder(store, keys, folder)
+        estimator, stored = Estimator(votes.table, predicted), resolve(store, keys)
+        judged = estimator.given(stored.checks)
+        proposing.draw(store, keys, stored, estimator, propose, aim, options.seed)
+        stored = resolve(store, keys)
+        found = Findings(keys, predicted, judged, stored, removal_bar(estimator, judged))
+        found.to_check = proposing.to_check(store, keys, stored.open)
+        found.update(_provenance(source, folder, options, mapping), fingerprint=fingerprint(file))
+        found["proposed"] = len(found.to_check) if propose else 0
+        found["train_command"] = _train_command(file, source, found, mapping)
+        if folder is not None:
+            _write(folder, found, store, keys)
     return found
+
+
+def _write(folder: Path, found: Findings, store: CheckStore, keys: Keys) -> None:
+    votes, made = keys.votes, folders.exports(keys.votes, found)
+    tables = {ALL_CHECKS: proposing.all_checks(store, keys)}
+    found["files"] = [
+        *(name for name in folders.OUTPUTS if found.annotators or name != "annotators.csv"),
+        *made,
+        *[ALL_CHECKS, STORE] * bool(store.answers),
+        *[TO_CHECK] * bool(found.to_check),
+    ]
+    files = {name: export.content for name, export in made.items()}
+    files["report.html"] = audit_page(votes, found).encode(errors="replace")
+    if found.proposed or (found.to_check and not (folder / TO_CHECK).exists()):
+        tables[TO_CHECK] = proposing.after_those_in(
+            folder / TO_CHECK, found.to_check, votes.answer_column
+        )
+    folders.write(folder, found, store, tables, files)
 
 
 def summary(found: Findings, out: Path) -> str:
@@ -191,10 +211,11 @@ def summary(found: Findings, out: Path) -> str:
         lines.append(
             textwrap.fill(text, 100, initial_indent=f"  {name:<12}", subsequent_indent=" " * 14)
         )
-    return "\n".join([*lines, f"  {'Report':<12}{out / 'report.html'}"])
+    lines += [f"  {'Report':<12}{out / 'report.html'}", "", training(found)]
+    return "\n".join(lines + [f"\n  {found.train_command}"] * bool(found.train_command))
 
 
-def _validate(options: Options, propose: int, mapping: Mapping) -> None:
+def _validate(options: Options, propose: int, aim: Aim, mapping: Mapping) -> None:
     def name(option: str) -> str:
         return mapping.option(option).removesuffix("=")
 
@@ -202,6 +223,8 @@ def _validate(options: Options, propose: int, mapping: Mapping) -> None:
         raise LabError(f"{name('max_tokens')} must be at least 8.")
     if not isinstance(propose, int | np.integer) or propose < 0:
         raise LabError(f"{name('propose')} must be a number of items to check.")
+    if aim not in ("rate", "rows"):
+        raise LabError(f"{name('aim')} must be rate or rows.")
     if options.judge_url and not options.judge:
         raise LabError(f"{name('judge_url')} needs {name('judge')}, the model's name there.")
 
@@ -240,26 +263,27 @@ def _opinions(
     return found
 
 
-def _to_check(
-    count: int, votes: FileVotes, estimator: Estimator, checks: Checks, seed: int
-) -> list[Entry]:
-    """They show what is to be judged, and no vote."""
-    if not count:
-        return []
-    round = int(checks.round.max(initial=0)) + 1
-    file, chances = votes.file, estimator.predictions(checks)
-    rng = Stream(seed, f"audit.round{round}")
-    items, picks = propose(count, votes.table.counted, chances, checks, rng)
-    if len(items) < count:
-        log.warning(f"Only {len(items):,} {votes.noun}s are left to check.")
-    lines = []
-    for row, chance in zip(votes.rows[items].tolist(), picks.tolist(), strict=True):
-        shown = {"text": file.texts[file.text[row]]} if isinstance(file, Classes) else {}
-        if isinstance(file, TextPreferences):
-            shown = dict(zip(["prompt", "response_a", "response_b"], file.row(row), strict=True))
-        line = entry(row, "", round, chance, votes)
-        lines.append(line | {name: text[:CELL] for name, text in shown.items()})
-    return lines
+def _train_command(file: File, source: Any, found: Findings, mapping: Mapping) -> str | None:
+    """On the data as it is, with the folder's checks. Classes and data in memory have none."""
+    if not (found.command and found.out and isinstance(file, Preferences)):
+        return None
+    if isinstance(file, TrajectoryPreferences):
+        checks = f", checked={found.out!r}" * bool(found.checks)
+        return f"rlhf_lab.fit_reward(rlhf_lab.Preferences.load({os.fspath(source)!r}){checks})"
+
+    def value(text: str) -> str:
+        """Hydra has a grammar of its own."""
+        return (
+            text
+            if re.fullmatch(r"[A-Za-z_./][\w./-]*", text, re.ASCII)
+            else "'" + text.replace("'", "\\'") + "'"
+        )
+
+    words = [f"env.path={value(os.fspath(source))}"]
+    words += [f"env.checked={value(found.out)}"] * bool(found.checks)
+    for name in filter(mapping.given, HELP):
+        words += [f"env.columns.{name}=[{','.join(map(value, mapping.given(name)))}]"]
+    return shlex.join(["rlhf-lab", "train", "env=chat", *words])
 
 
 def _provenance(source: Any, folder: Path | None, options: Options, mapping: Mapping) -> Entry:
@@ -286,10 +310,16 @@ def _anywhere(name: PathLike) -> str:
 
 
 def _record(folder: Path) -> Entry:
-    if (record := folders.read_record(folder)) is None:
+    if (record := read_record(folder)) is None:
         raise LabError(
             f"{folder} holds no audit. Make one with rlhf-lab audit FILE --out {folder}."
         )
     if not record.get("source"):
         raise LabError(f"The audit in {folder} does not name a file. Audit the data again.")
+    if (source := Path(record["source"])).is_absolute() and not (
+        "*" in str(source) or source.exists()
+    ):
+        raise LabError(
+            f"{source} has moved. Run rlhf-lab audit FILE --out {folder}, and its checks follow."
+        )
     return record

@@ -7,15 +7,18 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from rlhf_lab.auditing.checks import Entry
 from rlhf_lab.auditing.predictions import AuditPredictions
+from rlhf_lab.auditing.proposing import Entry
 from rlhf_lab.core.attributes import Attributes
+from rlhf_lab.data.checks.gathering import FORMAT
+from rlhf_lab.data.checks.keys import Keys
+from rlhf_lab.data.checks.resolving import Resolved
+from rlhf_lab.data.checks.store import Answer
 from rlhf_lab.data.file_votes import File, FileVotes
 from rlhf_lab.votes.estimate import NoiseEstimate
 from rlhf_lab.votes.table import NO_SIDE, VoteTable, tally
 from rlhf_lab.votes.words import annotator_table
 
-FORMAT = 2
 UNUSED = IDENTICAL, NO_ANSWER, TIE, SPLIT = "identical sides", "no answer", "tie", "split row"
 UNRELIABLE = 0.7  # of the error rate of guessing
 
@@ -37,14 +40,16 @@ class Findings(Attributes):
 
     def __init__(
         self,
-        votes: FileVotes,
+        keys: Keys,
         predicted: AuditPredictions,
         judged: NoiseEstimate,
-        wrong: np.ndarray,
+        stored: Resolved,
+        bar: float,
     ) -> None:
+        votes = keys.votes
         file, table, self.estimate = votes.file, votes.table, judged
         pair_counts, pair_notes = _about_pairs(table, predicted.alike)
-        self.rows = _rows(votes, judged, wrong, pair_notes)
+        self.rows = _rows(votes, judged, bar, pair_notes)
         self.p_wrong = np.array([row["p_wrong"] for row in self.rows], float)
         self.annotators = annotator_table(judged, file.votes.names)
         self.to_check: list[Entry] = []
@@ -67,8 +72,15 @@ class Findings(Attributes):
             noise_rate_interval=list(judged.interval),
             basis=judged.basis,
             checks=len(checks),
-            checks_proposed=int((checks.round > 0).sum()),
-            checks_tied=int((checks.choice == NO_SIDE).sum()),
+            checks_proposed=int((checks.drawn & checks.checked).sum()),
+            checks_tied=int((checks.answer == NO_SIDE).sum()),
+            checks_gone=stored.gone,
+            checks_waiting=len(stored.open),
+            rounds_spoiled=stored.spoiled,
+            added_since_checks=stored.added,
+            reviewers=[name for name in checks.reviewers if name],
+            disagreements=[_dispute(keys, item, answers) for item, answers in stored.split.items()],
+            removal_bar=bar,
             if_picked_at_random=judged.if_random and {"rate": rate, "interval": list(interval)},
             model_disagreement=judged.disagreement,
             opinions={name: _agreement(x, judged) for name, x in predicted.opinions.items()},
@@ -83,7 +95,15 @@ class Findings(Attributes):
             },
         )
         # The command fills these in.
-        self.update(source=None, options={}, command=None, out=None, proposed=0, files=[])
+        self.update(
+            source=None,
+            options={},
+            command=None,
+            out=None,
+            proposed=0,
+            files=[],
+            train_command=None,
+        )
 
 
 def _about_pairs(table: VoteTable, alike: np.ndarray | None) -> tuple[Entry, dict[str, np.ndarray]]:
@@ -118,12 +138,23 @@ def _cycles(table: VoteTable) -> tuple[int, np.ndarray]:
 
 def _agreement(margin: np.ndarray, judged: NoiseEstimate) -> dict[str, float | None]:
     """How often an outside opinion sides with the votes, and with the checks."""
-    shares = {}
-    for name, answers in ("votes", judged.votes.counted), ("checks", judged.checks):
-        both = (answers.choice != NO_SIDE) & (margin[answers.item] != 0)
-        agrees = ((margin[answers.item] > 0) == answers.choice)[both]
+    shares, votes = {}, judged.votes.counted
+    answers = {
+        "votes": (margin[votes.item], votes.choice),
+        "checks": (margin, judged.checks.answer),
+    }
+    for name, (own, choice) in answers.items():
+        agrees = ((own > 0) == choice)[(choice >= 0) & (own != 0)]
         shares[name] = float(agrees.mean()) if len(agrees) else None
     return shares
+
+
+def _dispute(keys: Keys, item: int, answers: list[Answer]) -> Entry:
+    row = int(keys.votes.rows[item])
+    return {
+        "row": row,
+        "answers": {one.reviewer: keys.answer(keys.of_row(row), one.winner) for one in answers},
+    }
 
 
 def majority_votes(votes: FileVotes) -> tuple[np.ndarray, np.ndarray]:
@@ -137,15 +168,15 @@ def majority_votes(votes: FileVotes) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _rows(
-    votes: FileVotes, judged: NoiseEstimate, wrong: np.ndarray, pair_notes: dict[str, np.ndarray]
+    votes: FileVotes, judged: NoiseEstimate, bar: float, pair_notes: dict[str, np.ndarray]
 ) -> list[Entry]:
     """A row of several votes stands for their majority, and each vote gets a column too."""
     file, table, (vote, used) = votes.file, votes.table, majority_votes(votes)
-    p_wrong, removed = judged.p_wrong, used & wrong[vote]
+    p_wrong, removed = judged.p_wrong, used & (judged.p_wrong >= bar)[vote]
     item, choice, names = table.item[vote], table.choice[vote], file.votes.names
     own, most = table.counted.tally[item, choice], table.counted.tally.max(1)[item]
     even, contradicted = table.evenly_split[vote], (table.tally > 0).sum(1) > 1
-    checked = np.isin(item, judged.checks.item)
+    checked = judged.checks.checked[item]
     unreliable = judged.annotators[:, 1] > UNRELIABLE * (1 - 1 / table.choices)
     notes = {
         "checked: wrong": checked & (p_wrong[vote] > 0.5),

@@ -1,6 +1,5 @@
 """All that is known of each item apart from its own votes. It is slow to find, and so is cached."""
 
-import hashlib
 import io
 import sys
 from collections.abc import Callable, Iterator
@@ -16,7 +15,7 @@ from rlhf_lab.auditing import models
 from rlhf_lab.auditing.features import embed, text_features, trajectory_features
 from rlhf_lab.core.cache import Cache
 from rlhf_lab.core.rng import Stream
-from rlhf_lab.data.file_votes import File, FileVotes
+from rlhf_lab.data.file_votes import FileVotes, digest, fingerprint
 from rlhf_lab.data.files.arrays import pack_arrays
 from rlhf_lab.data.language.classes import Classes
 from rlhf_lab.data.preferences.base import TextPreferences, TrajectoryPreferences
@@ -61,20 +60,10 @@ def predict(
     return AuditPredictions(blended, amounts, covariates, alike=alike, opinions=opinions)
 
 
-def fingerprint(file: File) -> str:
-    """Of what the rows show, in their order, whatever their labels."""
-    if isinstance(file, Classes):
-        return _digest(file.text, *(text.encode(errors="replace") for text in file.texts))
-    if isinstance(file, TextPreferences):
-        return _digest(file.sides, file.parts, *file.texts.stored)
-    pairs = file.segments(np.arange(len(file)))
-    return _digest(pairs.obs.numpy(), pairs.action.numpy(), pairs.mask.numpy())
-
-
 def _cached(votes: FileVotes, encoder: EncoderChoice, seed: int, rng: Stream) -> Arrays:
     file = votes.file
     read = () if isinstance(file, TrajectoryPreferences) else (hub.version(encoder.name), encoder)
-    labels = _digest(file.votes.label, file.votes.annotator, file.votes.checked)
+    labels = digest(file.votes.label, file.votes.annotator, file.votes.checked)
     [kept] = Cache("audit", (VERSION, models.FOLDS, read, rng.device.type)).get(
         [f"{fingerprint(file)} {labels} {seed}"], lambda _: [pack_arrays(_fit(votes, encoder, rng))]
     )
@@ -118,14 +107,6 @@ def _strengths(votes: VoteTable, sides: np.ndarray) -> np.ndarray:
 def _tamed(margin: np.ndarray) -> np.ndarray:
     """In units of its typical size, and with wild values drawn in."""
     return np.arcsinh(margin / np.median(np.abs(margin[margin != 0]))) if margin.any() else margin
-
-
-def _digest(*parts: np.ndarray | bytes) -> str:
-    digest = hashlib.sha256()
-    for part in parts:
-        content = part if isinstance(part, bytes) else part.tobytes()
-        digest.update(len(content).to_bytes(8) + content)
-    return digest.hexdigest()[:32]
 
 
 @contextmanager

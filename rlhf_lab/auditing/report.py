@@ -28,8 +28,9 @@ FILES = {
     "cleaned": "the input, less the rows judged wrong",
     "corrected": "the input, with those labels put right",
     "soft_labels": "each distinct item once, with the chance of each answer being the true one",
-    "all_checks": "every check so far, which later audits in this folder use too",
+    "all_checks": "every check that stands, with who gave it. Edit a cell there to correct one",
     "to_check": "the items to check next",
+    "checks": "the store of all proposals and answers. Keep it, and do not edit it",
 }
 
 
@@ -37,7 +38,7 @@ def audit_page(votes: FileVotes, found: Findings) -> str:
     (vote, _), judged = majority_votes(votes), found.estimate
     ranked = np.argsort(-found.p_wrong, stable=True)[: (found.p_wrong > SUSPECT).sum()]
     # Those that the user has checked are no news. Of the others, each item's worst row.
-    ranked = ranked[~np.isin(votes.item[ranked], judged.checks.item)]
+    ranked = ranked[~judged.checks.checked[votes.item[ranked]]]
     worst = ranked[np.sort(np.unique(votes.item[ranked], return_index=True)[1])]
     annotators = [one for one in found.annotators if one["error_rate"] is not None]
     advice, command = summary.next_step(found)
@@ -49,10 +50,12 @@ def audit_page(votes: FileVotes, found: Findings) -> str:
         basis=words.grounds(judged),
         advice=advice,
         command=command,
+        training=summary.training(found),
+        train_command=found.train_command,
         details={"Input": found.reading} | summary.details(found),
         files={f: FILES[stem] for f in found.files if (stem := f.partition(".")[0]) in FILES},
         plot=None if judged.disagreement is None else _plot(judged),
-        annotators=sorted(annotators, key=lambda entry: -entry["low"])[:ANNOTATORS],
+        annotators=sorted(annotators, key=lambda entry: -entry["error_rate"])[:ANNOTATORS],
         all_annotators=len(found.annotators),
         suspects=[
             found.rows[row] | _shown(votes, judged, row, vote[row])

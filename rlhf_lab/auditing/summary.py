@@ -14,18 +14,18 @@ WITH = {IDENTICAL: "identical sides", NO_ANSWER: "no answer", TIE: "a tie", SPLI
 def next_step(found: Findings) -> tuple[str, str | None]:
     """Advice, and a command that follows it."""
     items, command, (low, high) = f"{found.item}s", found.command, found.noise_rate_interval
-    if found.proposed:
+    if waiting := found.checks_waiting:
         column = "winner" if found.item == "pair" else "label"
-        ask = f"Next, fill in the {column} of the {found.proposed:,} {items} in to_check"
+        ask = f"Next, fill in the {column} of the {waiting:,} {items} in to_check"
+        if not found.proposed:
+            ask = f"Next, finish the {waiting:,} {items} that still wait. Fill in to_check"
         if not (command and found.out):
             return f"{ask}, and pass them as checked.", None
-        if found.item == "pair":
-            review = shlex.join(["rlhf-lab", "review", found.out])
-            return f"{ask}.csv and repeat this audit, or answer them in a browser:", review
-        return f"{ask}.csv, and then run:", command
+        review = shlex.join(["rlhf-lab", "review", found.out])
+        return f"{ask}.csv and repeat this audit, or answer them in a browser:", review
     count = min(ROUND, found.pairs - found.checks)
     if count <= 0 or (found.basis == "checks" and high - low <= WIDE):
-        return "Next, train on the corrected file or on the soft labels.", None
+        return "No more checks are needed for the rate.", None
     if found.basis == "checks":
         advice = f"To narrow the interval, check {count} more {items}"
     else:
@@ -36,31 +36,74 @@ def next_step(found: Findings) -> tuple[str, str | None]:
     return f"{advice}: pass propose={count}.", None
 
 
+def training(found: Findings) -> str:
+    """What comes before `train_command`."""
+    if found.train_command is None:
+        return "To train, use the corrected file or the soft labels."
+    return (
+        f"To train on these labels, with the {found.checks:,} checks:"
+        if found.checks
+        else "To train on these labels:"
+    )
+
+
 def rows(found: Findings) -> str:
     unused = "".join(f", {count:,} with {WITH[why]}" for why, count in found.rows_unused.items())
     kept = found.rows_read - found.rows_removed
-    enough = f"until {LEAST_CHECKS} {found.item}s are checked"
-    why = f" Only the plainest errors go {enough}."
-    if found.estimate.uses_checks:
-        why = ""
-    elif found.position_bias and found.position_bias["found"]:
-        why = f" Votes that lean to a position are not safe to clean {enough}."
-    elif not found.rows_removed:
-        why = f" Too few rows are plainly wrong for cleaning to be safe {enough}."
+    rule = f"every row with a p_wrong of {found.removal_bar:g} or more."
+    if found.removal_bar == 1:
+        swayed = found.position_bias and found.position_bias["found"]
+        why = "the votes lean to a position" if swayed else "too few rows are plainly wrong"
+        until = (
+            f" Until {LEAST_CHECKS} {found.item}s are checked, no p_wrong is enough, since {why}."
+        )
+        rule = "only rows that a check shows to be wrong." + until * (
+            not found.estimate.uses_checks
+        )
     return (
         f"{found.rows_read:,} read: {found.rows_used:,} used{unused}. "
-        f"The cleaned file keeps {kept:,} and drops {found.rows_removed:,}.{why}"
+        f"The cleaned file keeps {kept:,} and drops {found.rows_removed:,}: {rule}"
     )
+
+
+def checks(found: Findings) -> str:
+    items, picked = f"{found.item}s", found.checks - found.checks_proposed
+    sentences = [
+        f"{found.checks:,} in all: {found.checks_proposed:,} in the audit's sample, and {picked:,} "
+        f"others. Ties: {found.checks_tied:,}."
+    ]
+    if not found.estimate.uses_checks:
+        sentences += ["That is too few to say anything of the other rows."]
+    if found.checks_gone:
+        sentences += [f"Kept, of {items} that are no longer in the data: {found.checks_gone:,}."]
+    if found.added_since_checks:
+        sentences += [
+            f"No answered round could reach the {found.added_since_checks:,} {items} that "
+            "were added since, so the interval allows for any rate among them."
+        ]
+    if found.rounds_spoiled:
+        sentences += [
+            "The data has since lost the very errors that proposed checks found, so those no "
+            "longer prove a rate. Audit the original, or propose more."
+        ]
+    return " ".join(sentences)
+
+
+def reviewers(found: Findings) -> str:
+    disputes = []
+    for one in found.disagreements:
+        answers = ", ".join(f"{name}: {said}" for name, said in one["answers"].items())
+        disputes.append(f"row {one['row']} ({answers})")
+    settle = f" They disagree on {_some(disputes)}. To settle one, edit all_checks.csv."
+    return f"{_some(found.reviewers)}." + settle * bool(disputes)
 
 
 def details(found: Findings) -> dict[str, str]:
     lines = {"Rows": rows(found)}
-    if found.checks:
-        picked, informed = found.checks - found.checks_proposed, found.estimate.uses_checks
-        lines["Checks"] = (
-            f"{found.checks:,} in all: {found.checks_proposed:,} picked by the audit, and "
-            f"{picked:,} by you. Ties: {found.checks_tied:,}."
-        ) + ("" if informed else " That is too few to say anything of the other rows.")
+    if found.checks or found.checks_gone:
+        lines["Checks"] = checks(found)
+    if found.reviewers:
+        lines["Reviewers"] = reviewers(found)
     if found.annotators:
         lines["Annotators"] = _annotators(found)
     for name, agrees in found.opinions.items():
@@ -105,9 +148,10 @@ def _leanings(found: Findings) -> dict[str, str]:
             lines["Position"] += f", and {lean['expected']:.1%} by its content: {verdict}."
     for name, side in ("length", "longer side"), ("formatting", "side with more lines and markup"):
         if lean := found[f"{name}_bias"]:
-            merit = f", and {lean['expected']:.1%} by its merit" if informed else ""
-            doubt = "" if informed else f", unless {name} goes with merit"
-            verdict = f"a bias{doubt}" if lean["found"] else "no clear bias"
+            merit, verdict = "", f"only proposed checks can tell whether {name} is merit"
+            if lean["expected"] is not None:
+                merit = f", and {lean['expected']:.1%} by the checks"
+                verdict = "a bias" if lean["found"] else "no clear bias"
             wins = f"{lean['share']:.1%} of the {lean['votes']:,} votes where the sides differ"
             lines[name.title()] = f"The {side} wins {wins}{merit}: {verdict}."
     return lines
@@ -115,5 +159,4 @@ def _leanings(found: Findings) -> dict[str, str]:
 
 def _some(names: list[str]) -> str:
     more = f" and {len(names) - NAMED} more" if len(names) > NAMED else ""
-    # A name is the user's text, and may hold what a terminal would obey.
-    return ", ".join(name if name.isprintable() else repr(name) for name in names[:NAMED]) + more
+    return ", ".join(names[:NAMED]) + more

@@ -86,14 +86,14 @@ def _dashboard_arguments(command: argparse.ArgumentParser) -> None:
 def _audit(file: str, out: Path | None, fail_above: float | None, **arguments: Any) -> str:
     """estimate the noise in a file of preferences or classes, and find the wrong rows"""
     from rlhf_lab.auditing.command import from_flags, summary
+    from rlhf_lab.votes.words import against_limit
 
     out = out or Path(f"{Path(file).name.partition('.')[0].replace('*', '')}-audit")
     given = {name: value for name, value in arguments.items() if value is not None}
     found = from_flags(file, out, **given)
-    if fail_above is not None and (found.noise_rate is None or found.noise_rate > fail_above):
+    if fail_above is not None and (why := against_limit(found.estimate, fail_above)):
         say(summary(found, out))
-        rate = "unknown" if found.noise_rate is None else f"{found.noise_rate:.1%}"
-        raise LabError(f"The noise rate is {rate}, and --fail-above allows {fail_above:.1%}.")
+        raise LabError(why)
     return summary(found, out)
 
 
@@ -102,14 +102,20 @@ def _audit_arguments(command: argparse.ArgumentParser) -> None:
     add("file", help="a table of preferences or classes; or .npz for trajectories")
     add("--out", type=Path, metavar="DIR", help="default: the file's name, with -audit")
     add("--propose", type=_count, metavar="N", help="pick N items to check, in DIR/to_check.csv")
+    add("--aim", choices=["rate", "rows"], help="narrow the rate (default), or put most rows right")
     add(
         "--checked",
         nargs="+",
         action="extend",
         metavar="CSV",
-        help="that file once it is filled in, or any table of row and winner (or label)",
+        help="that file filled in, an audit's folder, or any table of row and winner (or label)",
     )
-    add("--fail-above", type=_share, metavar="RATE", help="exit with 1 above this noise rate")
+    add(
+        "--fail-above",
+        type=_share,
+        metavar="RATE",
+        help="exit with 1 unless checks prove the rate no higher",
+    )
     add("--scores", nargs=2, metavar=("A", "B"), help="columns that score each row's two sides")
     add("--judge", metavar="MODEL", help="add a reward model's or a language model's opinion")
     add("--judge-url", metavar="URL", help="the OpenAI-compatible endpoint that serves it")

@@ -1,116 +1,101 @@
-"""`rlhf-lab review`: answers an audit's `to_check.csv` in the labelling page."""
+"""`rlhf-lab review`: answers an audit's proposals in the labelling page."""
 
-import hashlib
 import logging
-import shlex
 import time
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from rlhf_lab.annotators.human.clips import Clips
 from rlhf_lab.annotators.human.queue import QueryQueue
 from rlhf_lab.annotators.human.server import serve
-from rlhf_lab.auditing.checks import listed_rows, read_checks
 from rlhf_lab.auditing.command import reopen, repeat, summary
-from rlhf_lab.auditing.folder import TO_CHECK, earlier_checks
-from rlhf_lab.auditing.predictions import fingerprint
+from rlhf_lab.auditing.folder import held
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.core.rng import Stream
-from rlhf_lab.data.answers import Answer, AnswerLog, Question
+from rlhf_lab.data.answers import AnswerLog, Question, question_texts
+from rlhf_lab.data.checks import reviews
+from rlhf_lab.data.checks.gathering import gather
+from rlhf_lab.data.checks.keys import Keys
+from rlhf_lab.data.checks.resolving import resolve
 from rlhf_lab.data.file_votes import File, FileVotes
 from rlhf_lab.data.language.classes import Classes
 from rlhf_lab.data.preferences.base import TextPreferences
-from rlhf_lab.data.preferences.votes import WINNERS
 from rlhf_lab.engine.signals import StopRequests
 
 log = logging.getLogger(__name__)
 
 UNDO_SECONDS = 5.0  # after the last answer, before the page closes
+TWICE = 3  # one question in so many goes to a second reviewer too, if there is one
 
 
 def review(
     folder: Path, instruction: str | None = None, host: str = "127.0.0.1", port: int | None = None
 ) -> str:
-    """Serves the page until every row is answered or Ctrl-C is pressed, then repeats the audit."""
-    file = reopen(folder)
-    if not (folder / TO_CHECK).is_file():
-        raise LabError(f"{folder} has no {TO_CHECK}. Repeat its audit with --propose 100.")
-    votes = FileVotes(file)
-    data, rows = fingerprint(file), listed_rows(folder / TO_CHECK, votes)
-    checked = set(read_checks(earlier_checks(folder, [], data), votes).item.tolist())
+    """Serves the page until every item is answered or Ctrl-C is pressed, then repeats the audit."""
+    with closing(open_review(folder, keys := Keys(FileVotes(reopen(folder))))) as answers:
+        if answers.open_questions() or answers.second_opinions_wanted() or answers.skipped():
+            _ask(answers, instruction or _instruction(keys.votes.file), host, port)
+    log.info("Bringing the audit up to date.")
+    return summary(repeat(folder), folder)
 
-    def is_open(row: int) -> bool:
-        return votes.item[row] not in checked
 
-    # A log for each round of proposals, named so that other data can never be given its answers.
-    round_id = hashlib.sha256(repr(rows).encode()).hexdigest()
-    path = folder / f"review-{data[:8]}-{round_id[:8]}.sqlite"
-    with closing(AnswerLog(path, upgrade=True)) as answers:
-        answers.add([q for q in _questions(file, rows) if is_open(_row(file, q.number))])
-        before = answers.labelled()
-        if answers.open_questions():
-            _ask(answers, instruction or _instruction(file), host, port)
-        # An earlier answer that the audit has taken may have been corrected there since.
-        given = [
-            a for a in answers.labelled() if a not in before or is_open(_row(file, a.question))
-        ]
-        lines = [{"row": _row(file, a.question), "answer": _answer(answers, a)} for a in given]
-        left = len(answers.open_questions())
-
-    log.info(f"Bringing the audit up to date. New answers: {len(given):,}.")
-    report = summary(repeat(folder, lines), folder)
-    again = shlex.join(["rlhf-lab", "review", str(folder)])
-    return f"{report}\n\nLeft to check: {left:,}. To go on: {again}" if left else report
+def open_review(folder: Path, keys: Keys) -> AnswerLog:
+    """The folder's log, with a question for each proposal that waits."""
+    with held(folder):
+        store = gather(keys, folder=folder)
+        if not store.rounds:
+            raise LabError(f"{folder} has no proposals. Repeat its audit with --propose 100.")
+        store.write(folder)  # what was typed in before this review must count as older
+        answers = AnswerLog(folder / reviews.NAME, upgrade=True)
+        questions = list(_questions(keys, resolve(store, keys).open))
+        answers.discard(set(answers.open_questions()) - {one.number for one in questions})
+        answers.add(questions)
+    return answers
 
 
 def _ask(answers: AnswerLog, instruction: str, host: str, port: int | None) -> None:
-    total = answers.counts("")[0] + len(answers.open_questions())
+    total = answers.counts("")[0] + (waiting := len(answers.open_questions()))
     with closing(Clips(None, answers)) as clips, StopRequests() as stop:
         queue = QueryQueue(answers, clips, total, instruction)
         with serve(queue, host, port, setting="--") as url:
             log.info(f"Label at {url}")
-            log.info(
-                f"{len(answers.open_questions()):,} to check. Ctrl-C stops, and loses nothing."
-            )
+            seconds, skips = len(answers.second_opinions_wanted()), len(answers.skipped())
+            more = f", {seconds:,} for a second reviewer and {skips:,} skipped" * (not waiting)
+            log.info(f"{waiting:,} to check{more}. Ctrl-C stops, and loses nothing.")
             last_open = time.monotonic()
             while stop.signal_number is None and time.monotonic() < last_open + UNDO_SECONDS:
                 time.sleep(0.1)
-                if answers.open_questions():
+                if not queue.finished():
                     last_open = time.monotonic()
-            queue.state = "paused" if answers.open_questions() else "finished"
+            queue.state = "finished" if queue.finished() else "paused"
 
 
-def _questions(file: File, rows: list[int]) -> Iterator[Question]:
-    """In random order, so that any part of a round is a fair sample of it.
+def _questions(keys: Keys, items: list[str]) -> Iterator[Question]:
+    """The page asks in order of number, which is random, so any first part is a fair sample.
 
-    The sides are shuffled too, since the file's order may give its votes away.
+    Sides a and b are in the order of their ids. That is random too, and gives no vote away.
     """
-    rng = Stream(0, "review")
-    places, swaps = rng.permutation(len(rows)).tolist(), (rng.uniform(len(rows)) < 0.5).tolist()
-    for row, place, swapped in zip(rows, places, swaps, strict=True):
-        number = place * len(file) + row  # the page asks in order of number
+    file = keys.votes.file
+    for key in items:
+        row, number = int(keys.votes.rows[keys.item(key)]), reviews.question_number(key)
+        mirrored, pair = keys.of_row(row) != key, None
+        texts: dict[str, Any] | None = None
         if isinstance(file, Classes):
-            texts = {"prompt": _printable(file.texts[file.text[row]]), "classes": file.classes}
-            yield Question(number, False, texts=texts)
+            printable = keys.votes.texts(row)[0].encode(errors="replace").decode()
+            texts = {"prompt": printable, "classes": file.classes}
         elif isinstance(file, TextPreferences):
-            parts = zip(["prompt", "response_a", "response_b"], file.row(row), strict=True)
-            yield Question(number, swapped, texts={name: _printable(text) for name, text in parts})
+            texts = dict(own := question_texts(file, row))
+            texts |= (
+                {"response_a": own["response_b"], "response_b": own["response_a"]}
+                if mirrored
+                else {}
+            )
         else:
-            yield Question(number, swapped, pair=file.segments(np.array([row]))[0])
-
-
-def _row(file: File, number: int) -> int:
-    return number % len(file)
-
-
-def _answer(answers: AnswerLog, answer: Answer) -> str:
-    """A class is named from the list that was shown, since the file's may have changed."""
-    (question,) = answers.questions_of([answer])
-    classes = (question.texts or {}).get("classes")
-    return classes[int(answer.label)] if classes else WINNERS[answer.label]
+            pair = file.segments(np.array([row]))[0, [1, 0] if mirrored else [0, 1]]
+        yield Question(number, False, texts=texts, pair=pair, twice=number % TWICE == 0)
 
 
 def _instruction(file: File) -> str:
@@ -119,8 +104,3 @@ def _instruction(file: File) -> str:
     if isinstance(file, TextPreferences):
         return "Pick the response that follows the prompt better, and is more correct."
     return "Pick the side on which the agent does its task better."
-
-
-def _printable(text: str) -> str:
-    """JSON can hold half of a surrogate pair, which no page can."""
-    return text.encode(errors="replace").decode()

@@ -14,12 +14,23 @@ from typing import Any, BinaryIO
 from rlhf_lab.core.errors import LabError
 
 ANSWERS = "answers.sqlite"  # in a run's folder: what people were asked, and said
+LOG = "train.log"
 
 
 def check_output_path(path: Path | None) -> None:
     """Refuse a file that the user has named before the work for it is done."""
     if path is not None and (path.is_dir() or not path.resolve().parent.is_dir()):
         raise LabError(f"{path} cannot be written: name a file in a folder that exists.")
+
+
+def keep_private(path: Path) -> None:
+    """Lets only its owner read a file, which is created if need be."""
+    try:
+        if not path.exists():
+            path.touch(0o600)
+        path.chmod(0o600)
+    except OSError as error:
+        raise LabError(f"{path} cannot be kept from other users: {error.strerror}.") from error
 
 
 @contextmanager

@@ -56,6 +56,7 @@ class BaseEnv(Part):
     advice: ClassVar[dict[str, str]] = {}
     spec: Spec
     score_name: str | None = "return"  # None where nothing can score a policy
+    checked: str | None = None  # checks for the labels that the annotator reads from a file
     samples: Sequence[dict[str, str | float]] = ()  # what the latest evaluation said, for reading
 
     @abstractmethod
@@ -223,6 +224,7 @@ class Annotator(Part):
 
     takes_questions = True  # False if it has only what it can `recall`
     budget: int | None = None  # how many questions it will be asked in all
+    batch = 1  # the fewest questions that it should be asked at a time
     names: Sequence[str] = ()  # of those whom its labels number, where it knows them
 
     @abstractmethod

@@ -1,8 +1,10 @@
 """A file's rows as a `VoteTable`, and answers in the terms of those rows."""
 
+import hashlib
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -27,14 +29,14 @@ class FileVotes:
         choices: What each is called: a row's sides, or the classes.
     """
 
-    def __init__(self, file: File) -> None:
+    def __init__(self, file: File, ids: np.ndarray | None = None) -> None:
         self.file, votes = file, file.votes
         if isinstance(file, Classes):
             self.ids = np.array([text_id([text]) for text in file.texts])[file.text, None]
             self.noun, self.answer_column, self.choices = "text", "label", file.classes
             shares = (votes.label[:, None] == range(len(file.classes))) + 0 * votes.label[:, None]
         else:
-            self.ids = _side_ids(file)
+            self.ids = _side_ids(file) if ids is None else ids
             self.noun, self.answer_column, self.choices = "pair", "winner", ["a", "b"]
             shares = np.stack([1 - votes.label, votes.label], 1)
         table = VoteTable.of(self.ids[votes.row], shares, votes.annotator, votes.checked)
@@ -56,24 +58,62 @@ class FileVotes:
         plain, meanings = answer.casefold().replace("_", " "), {0.0: 0, 1.0: 1, 0.5: NO_SIDE}
         return next((to for at, to in meanings.items() if re.fullmatch(SPELLINGS[at], plain)), None)
 
-    def answer(self, row: int, choice: int) -> str:
-        """The reverse of `choice_in`."""
-        return "tie" if choice == NO_SIDE else self.choices[choice ^ int(self.mirrored[row])]
-
     def answers(self) -> str:
         """Those that fit, in words."""
         if self.table.pairs:
             return "a, b or tie"
         return f"one of {', '.join(self.choices[:20])}; or tie, if no one class is right"
 
+    @property
+    def text_columns(self) -> list[str]:
+        """What `texts` are called."""
+        if isinstance(self.file, Classes):
+            return ["text"]
+        return ["prompt", "response_a", "response_b"] * isinstance(self.file, TextPreferences)
+
+    def texts(self, row: int) -> list[str]:
+        if isinstance(self.file, Classes):
+            return [self.file.texts[self.file.text[row]]]
+        return list(self.file.row(row)) if isinstance(self.file, TextPreferences) else []
+
     def for_items(self, values: np.ndarray) -> np.ndarray:
         """[rows, 2, ...] to [items, 2, ...], in the order of each item's own choices."""
         return self.table.for_items(values[self.file.votes.row])
 
 
+def ranked_record(file: TextPreferences, row: int, label: float) -> dict[str, Any]:
+    """A row as TRL takes it, given the chance that b is better. `chosen` is the likelier side."""
+    prompt, a, b = file.contents(row)
+    record: dict[str, Any] = {"prompt": prompt}
+    if any(isinstance(one, list) for one in (prompt, a, b)):
+        record = file.conversation(row)
+        a, b, tools = (record.pop(name) for name in ("response_a", "response_b", "tools"))
+        record |= {"tools": tools} if tools else {}
+    chosen, rejected = (b, a) if label > 0.5 else (a, b)
+    return record | {"chosen": chosen, "rejected": rejected, "soft_label": max(label, 1 - label)}
+
+
 def text_id(texts: Iterable[str]) -> int:
     """Of a text to classify, or of a prompt and a response, as plain transcripts."""
     return content_id(*(text.encode(errors="surrogatepass") for text in texts))
+
+
+def fingerprint(file: File) -> str:
+    """Of what the rows show, in their order, whatever their labels."""
+    if isinstance(file, Classes):
+        return digest(file.text, *(text.encode(errors="replace") for text in file.texts))
+    if isinstance(file, TextPreferences):
+        return digest(file.sides, file.parts, *file.texts.stored)
+    pairs = file.segments(np.arange(len(file)))
+    return digest(pairs.obs.numpy(), pairs.action.numpy(), pairs.mask.numpy())
+
+
+def digest(*parts: np.ndarray | bytes) -> str:
+    total = hashlib.sha256()
+    for part in parts:
+        content = part if isinstance(part, bytes) else part.tobytes()
+        total.update(len(content).to_bytes(8) + content)
+    return total.hexdigest()[:32]
 
 
 def _side_ids(file: Preferences) -> np.ndarray:

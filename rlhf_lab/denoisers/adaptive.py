@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from rlhf_lab.core.records import Labels, Metrics, Segments
 from rlhf_lab.denoisers.base import Assessment, Denoiser, Verdict, accept, cross_entropy
+from rlhf_lab.votes.checks import Checks
 from rlhf_lab.votes.estimate import NoiseEstimate, estimate
 from rlhf_lab.votes.predictions import Predictions
 from rlhf_lab.votes.table import VoteTable
@@ -30,11 +31,13 @@ class Adaptive(Denoiser):
 
     Attributes:
         latest: The estimate of the last review.
+        audit: How an audit picked the checks among the labels, and its table of the same votes.
     """
 
     saved = ("rates", "noise_rate", "rate_intervals")
 
     latest: NoiseEstimate | None = None
+    audit: tuple[Checks, VoteTable] | None = None
     plain_loss = False  # whether the targets are chances of the true choice, and no likelihoods
 
     def estimate(self, logp: Tensor, labels: Labels) -> NoiseEstimate | None:
@@ -46,7 +49,7 @@ class Adaptive(Denoiser):
         if votes.pairs and labels.vetted.any():
             amounts = {"length": votes.for_items(_array(labels.items.lengths()))}
             held_out = Predictions(held_out.logits, amounts, _content(labels.items, votes))
-        return estimate(votes, held_out)
+        return estimate(votes, held_out, self.audit and self.audit[0].moved(self.audit[1], votes))
 
     def review(self, logp: Tensor, labels: Labels) -> Verdict:
         self.latest = found = self.estimate(logp, labels)

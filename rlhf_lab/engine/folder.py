@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from rlhf_lab.config.keys import has_choices
 from rlhf_lab.core.attributes import Attributes
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.core.files import ANSWERS, strict_json, write_text
+from rlhf_lab.core.files import ANSWERS, LOG, strict_json, write_text
 from rlhf_lab.core.nodes import Config
 from rlhf_lab.core.spec import Spec, read_spec
 from rlhf_lab.engine.paths import path_from, with_paths_from
@@ -27,7 +27,7 @@ RESULT_KEYS = (
     *("steps", "seconds", "score", "score_name", "initial_score", "success_rate", "labels"),
     *("noise_rate_true", "noise_rate_estimated", "noise_auroc", "reward_correlation"),
     *("weights_sha256", "env_id", "ties", "reward_rank_correlation", "warnings"),
-    *("noise_rate_interval", "noise_basis", "noise_held_out", "noise_summary"),
+    *("noise_rate_interval", "noise_basis", "noise_held_out", "noise_summary", "checks"),
 )
 
 
@@ -72,7 +72,7 @@ class RunFolder:
         self.model = self.path / "model"
         self.adapter = self.path / "adapter"
         self.curves = self.path / "curves.png"
-        self.log = self.path / "train.log"
+        self.log = self.path / LOG
         self.checkpoint = self.path / "checkpoint"
 
     def read_config(self) -> Config:

@@ -96,6 +96,8 @@ class Job(BaseJob[EnvT], Generic[EnvT, AlgoT]):
         self.reward_model.pretrained = settings.init.reward is not None
         self.algo: AlgoT = builder.part("algo")
         self.annotator = builder.built.get("annotator")
+        if self.env.checked and (self.annotator is None or self.annotator.takes_questions):
+            raise LabError("env.checked is for labels from a file: use annotator=file.")
         self.learner = self.reward_model if isinstance(self.reward_model, LearnedReward) else None
         networks = {"policy": self.algo.policy, "net": self.reward_model.net}
         self.selection = Selection({name: n for name, n in networks.items() if n is not None})

@@ -280,6 +280,7 @@ class Runner(Stateful):
             "score_name": self.loop.env.score_name,
             "initial_score": self.initial_score,
             "labels": (labels.count if labels else 0) if self.uses_labels else None,
+            "checks": int(labels.vetted.sum()) if labels else None,
             "ties": (int(labels.tied.sum()) if labels else 0) if self.uses_labels else None,
         }
         self.result = Result(self.folder.path, values)

@@ -11,7 +11,6 @@ from rlhf_lab.core.parts import Actor
 from rlhf_lab.core.records import Corpus, Segments
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Count, Fraction, Natural, Positive
-from rlhf_lab.data.checks import with_checks
 from rlhf_lab.data.mapping import Mapping
 from rlhf_lab.envs.text import digest, sample_exactly
 from rlhf_lab.envs.text_preferences import VotesEnv
@@ -27,7 +26,6 @@ class Chat(VotesEnv):
     Args:
         columns: Names and spellings, where they are not the usual ones.
         path: Anything that `Preferences.load` takes by name.
-        checked: A table of `row` and `winner`, whose answers are known to be right.
         judge: A reward model or a language model that compares them; None: no win rate.
     """
 
@@ -57,16 +55,9 @@ class Chat(VotesEnv):
         self.model, self.max_tokens = model, max_tokens
         self.judge, self.judge_url = judge, judge_url
         self.replies, self.max_new_tokens, self.temperature = samples, max_new_tokens, temperature
-        super().__init__(columns, path, test_path)
-        if checked is not None:
-            self.file = replace(self.file, votes=with_checks(self.file, checked))
-            self.test_file = self.file if test_path is None else self.test_file
+        super().__init__(columns, path, test_path, checked)
         file, votes = self.file, self.file.votes
-        self.annotators = votes.names
         self.split(test_share, {})
-        self.test = self._without_overruled(self.test)
-        if not len(self.test):
-            raise LabError(f"The checks make a tie of every held-out pair of {path}.")
         data: list[object] = [
             (f.texts.stored, f.parts[f.sides].tolist(), f.votes.label.tolist())
             for f in (file, self.test_file)
@@ -95,12 +86,6 @@ class Chat(VotesEnv):
         file = self.test_file
         distinct = np.unique(file.parts[file.sides[file.votes.row[self.test], 0], 0]).tolist()
         return [*map(file.texts.content, sample_exactly(distinct, self.replies, Stream(seed)))]
-
-    def _without_overruled(self, test: np.ndarray) -> np.ndarray:
-        """Of a held-out pair that has been checked, only the check counts."""
-        file, votes = self.test_file, self.test_file.votes
-        pair = np.sort(file.sides[votes.row]) @ [len(file.parts), 1]
-        return test[votes.checked[test] | ~np.isin(pair[test], pair[votes.checked])]
 
     def _items(self, rows: np.ndarray) -> Segments:
         """Each side has its row as its id, and its length in characters as its action."""

@@ -41,7 +41,9 @@ class Offline(Env, Logged, Playable, Filmable):
         segment_steps: Count = 10,
         episode_steps: Count | None = None,
         kwargs: dict[str, Any] | None = None,
+        checked: str | None = None,
     ) -> None:
+        self.checked = checked
         self.rng = rng.child("places", CPU)
         self.places: list[int] = []
         self.simulator = (

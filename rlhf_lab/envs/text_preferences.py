@@ -13,6 +13,7 @@ from rlhf_lab.core.parts import Actor, DatasetEnv
 from rlhf_lab.core.records import Corpus
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Fraction, Natural
+from rlhf_lab.data.checks.gathering import with_checks
 from rlhf_lab.data.mapping import Mapping
 from rlhf_lab.data.preferences.base import TextPreferences, read_text_preferences
 from rlhf_lab.data.preferences.texts import cut, cut_prompt
@@ -33,9 +34,12 @@ class VotesEnv(DatasetEnv):
 
     score_name = "accuracy"
 
-    def __init__(self, columns: Mapping, path: str, test_path: str | None) -> None:
+    def __init__(
+        self, columns: Mapping, path: str, test_path: str | None, checked: str | None
+    ) -> None:
         self.path = path
-        self.file = self.test_file = read_text_preferences(path, columns)
+        file = read_text_preferences(path, columns)
+        self.file = self.test_file = file if checked is None else with_checks(file, checked)[0]
         self.annotators = self.file.votes.names
         if test_path is not None:
             self.idle_settings = ("test_share",)
@@ -63,7 +67,11 @@ class VotesEnv(DatasetEnv):
             tested = {_pair(test_file, row) for row in range(len(test_file.sides))}
             held = np.array([_pair(file, row) in tested for row in rows], bool)
             test = test_file.votes.answered()
-        self.train, self.test = usable[~held], test[test_file.votes.label[test] != 0.5]
+        # Of a held-out pair that has been checked, only the check counts.
+        votes = test_file.votes
+        pair = np.sort(test_file.sides[votes.row]) @ [len(test_file.parts), 1]
+        test = test[votes.checked[test] | ~np.isin(pair[test], pair[votes.checked])]
+        self.train, self.test = usable[~held], test[votes.label[test] != 0.5]
         counts = {"to train on": len(self.train), "held out": int(held.sum())} | dropped
         account = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
         log.info(f"{Path(self.path).name} has {len(file.votes.row):,} votes: {account}.")
@@ -99,8 +107,9 @@ class PreferenceEnv(VotesEnv):
         test_path: str | None = None,
         test_share: Fraction = 0.2,
         clean: Natural = 0,
+        checked: str | None = None,
     ) -> None:
-        super().__init__(columns, path, test_path)
+        super().__init__(columns, path, test_path, checked)
         self.max_tokens, self.clean = encoder.max_tokens, clean
         alike, long = self._as_read(encoder)
         reason = f"whose responses are the same in the {self.max_tokens} tokens that are read"

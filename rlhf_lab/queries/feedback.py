@@ -131,13 +131,16 @@ class Feedback(LabelSource):
         return torch.cat([first, first - first % among + second], 1)
 
     def _count_due(self, clock: Clock) -> int:
-        """An iteration longer than the gap between rounds asks for all the rounds it spans."""
+        """An iteration longer than the gap between rounds asks for all the rounds it spans.
+
+        Later rounds are brought forward to fill the annotator's batch.
+        """
         assert self.budget is not None
         every = self.every or max(1, int(self.spread * clock.total) // self.rounds)
         # A run that is resumed with a larger budget does not ask for the rounds it went without.
         due = clock.step if self.next_round is None else max(self.next_round, clock.previous + 1)
         count = 0
-        while due <= clock.step:
+        while due <= clock.step or 0 < count < self.annotator.batch:
             count += round_size(
                 math.ceil(self.budget / self.rounds), self.schedule, due, clock.total
             )

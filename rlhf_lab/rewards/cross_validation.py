@@ -126,7 +126,8 @@ class CrossValidation(RewardTrainer):
         To break that circle, the least regularised candidate then believes them all.
         """
         guessing = 1 - 1 / labels.target.shape[-1]
-        doubt = 1 - (verdict.target * labels.target).sum(-1)[labels.decided].mean()
+        own = verdict.target.gather(-1, labels.target.argmax(-1, keepdim=True))
+        doubt = 1 - own[labels.in_doubt].mean()
         mixture = isinstance(self.denoiser, Adaptive) and not self._uses_checks
         return mixture and bool(doubt > NEARLY_RANDOM * guessing)
 

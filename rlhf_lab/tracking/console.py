@@ -113,6 +113,8 @@ def summary(result: Result) -> str:
         lines.append(f"  Success {result.success_rate:.0%} of episodes")
     if result.labels is not None:
         parts = [f"{result.labels:,} used"]
+        if result.checks:
+            parts.append(f"{result.checks:,} of them checks")
         if result.ties:
             parts.append(f"{result.ties:,} ties")
         if result.noise_rate_true is not None:

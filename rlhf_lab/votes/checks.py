@@ -1,114 +1,172 @@
-"""Which items to check, and the noise rate that the checks then prove.
+"""Trusted answers, and the noise rate that a random sample of them proves.
 
 This is active inference (Zrnic and Candès, ICML 2024, arXiv:2403.03208). The model's count of wrong
 votes is corrected by its errors on the checked items, each weighted by one over its chance of being
 picked. That is unbiased however poor the model is, and the better it is the narrower the interval.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from rlhf_lab.core.intervals import score_interval
-from rlhf_lab.core.rng import Stream
 from rlhf_lab.votes.table import NO_SIDE, VoteTable
 
-BLIND = 0.3  # the share of the picks that ignores the model, in case it is sure and wrong
-PICKED = 0  # the round of a check that the user picked
+UNCHECKED = -2  # beside the choices and NO_SIDE
+LEAST_TWICE = 10  # items that two reviewers answered, to tell how often they err
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Round:
+    """Proposals that were drawn together, as far as they are answered. Each array is [items]."""
+
+    chance: np.ndarray  # of being among them, for those that are; otherwise 0
+    frame: np.ndarray  # whether it could have been drawn
+    known: np.ndarray  # whether it could not, since it was checked already
 
 
 @dataclass(frozen=True)
 class Checks:
-    """Trusted answers. Each array has an entry for each checked item."""
+    """Answers by item.
 
-    item: np.ndarray
-    choice: np.ndarray  # NO_SIDE for a tie
-    round: np.ndarray  # of proposals, from 1; or PICKED
-    chance: np.ndarray  # of the item being any one pick of its round
+    Attributes:
+        answer: [items], a choice, NO_SIDE for a tie, or UNCHECKED, also where reviewers are split.
+        blind: [items, 2], what a first and a second reviewer said before they knew of each other.
+        rounds: The random samples among the checks. The others are the user's own picks.
+        reviewers: Their names, as far as they are known.
+    """
+
+    answer: np.ndarray
+    blind: np.ndarray
+    rounds: tuple[Round, ...] = ()
+    reviewers: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, answer: np.ndarray, *rounds: Round) -> Self:
+        return cls(answer, np.full((len(answer), 2), UNCHECKED), rounds)
 
     @classmethod
     def among(cls, votes: VoteTable) -> Self:
         """The votes that are marked as checked. Where they disagree, the item is a tie."""
         marked = votes.subset(votes.checked & ~np.isnan(votes.lead))
-        item = np.unique(marked.item)
-        given = marked.tally[item] > 0
-        choice = np.where(given.sum(1) == 1, given.argmax(1), NO_SIDE)
-        return cls(item, choice, np.full(len(item), PICKED), np.full(len(item), np.nan))
+        answer, given = np.full(votes.items, UNCHECKED), marked.tally > 0
+        answer[marked.item] = np.where(given.sum(1) == 1, given.argmax(1), NO_SIDE)[marked.item]
+        return cls.of(answer)
 
     def __len__(self) -> int:
-        return len(self.item)
+        return int(self.checked.sum())
 
+    @property
+    def checked(self) -> np.ndarray:
+        return self.answer != UNCHECKED
 
-def propose(
-    count: int, table: VoteTable, chances: np.ndarray, checks: Checks, rng: Stream
-) -> tuple[np.ndarray, np.ndarray]:
-    """Items in random order, and each one's chance of being any one pick.
+    @property
+    def drawn(self) -> np.ndarray:
+        """[items]: whether it is in a random sample."""
+        return sum((one.chance for one in self.rounds), 0.0 * self.answer) > 0
 
-    Items are likelier where the truth is in doubt, and where many votes hang on it.
-    """
-    votes = table.tally.sum(1)
-    open_ = np.setdiff1d(np.flatnonzero(votes), checks.item)
-    if not (count := min(count, len(open_))):
-        return open_, np.zeros(0)
-    top, at_stake = chances.max(1), (votes + np.ptp(table.tally, axis=1)) / 2
-    value = (np.sqrt(top * (1 - top) + 1e-6) * at_stake)[open_]
-    share = (1 - BLIND) * value / value.sum() + BLIND * votes[open_] / votes[open_].sum()
-    included = count * share
-    while included.max() > 1:
-        sure = included >= 1
-        included = np.where(sure, 1, share * (count - sure.sum()) / (share[~sure].sum() or 1))
+    @property
+    def reviewer_error(self) -> tuple[int, int] | None:
+        """How often two reviewers disagreed, of how many times that both took a side."""
+        first, second = self.blind[(self.blind >= 0).all(1)].T
+        return (int((first != second).sum()), len(first)) if len(first) >= LEAST_TWICE else None
 
-    # Evenly spaced points on the shuffled chances give each item exactly its own.
-    order = rng.permutation(len(open_)).cpu().numpy()
-    points = float(rng.uniform(1)) + np.arange(count)
-    hit = np.searchsorted(included[order].cumsum(), points, "right").clip(max=len(order) - 1)
-    picked = order[np.unique(hit)]
-    picked = picked[rng.permutation(len(picked)).cpu().numpy()]
-    return open_[picked], included[picked] / count
+    def as_if_random(self, voted: np.ndarray) -> Self:
+        """The user's own picks, taken for a uniform sample of the items that have votes."""
+        drawn = self.checked & voted
+        return replace(
+            self, rounds=(Round(drawn * drawn.sum() / voted.sum(), voted, voted & False),)
+        )
+
+    def moved(self, old: VoteTable, new: VoteTable) -> Self:
+        """For another table of the same votes, whose items have other ids."""
+        votes = np.flatnonzero(old.decided & new.decided)
+        item, source = new.item[votes], old.item[votes]
+
+        def carried(values: np.ndarray, otherwise: int) -> np.ndarray:
+            found = np.full((new.items, *values.shape[1:]), otherwise, values.dtype)
+            found[item] = values[source]
+            return found
+
+        blind, turned = carried(self.blind, UNCHECKED), np.zeros((new.items, 1), int)
+        turned[item, 0] = old.choice[votes] != new.choice[votes]
+        rounds = tuple(Round(*(carried(x, 0) for x in vars(one).values())) for one in self.rounds)
+        blind = np.where(blind >= 0, blind ^ turned, blind)
+        return replace(self, answer=Checks.among(new).answer, blind=blind, rounds=rounds)
 
 
 def checked_rate(
-    table: VoteTable, predictions: np.ndarray, checks: Checks
-) -> tuple[float, tuple[float, float]]:
+    tally: np.ndarray, predictions: np.ndarray, checks: Checks
+) -> tuple[float, Interval]:
     """The share of wrong votes on the items that are no ties, with its 95% interval.
 
     Args:
-        table: The votes that are evidence.
-        predictions: [items, K], where none has been fitted to its own item's check.
-        checks: Each round is a random sample of what was then unchecked. If there is no round,
-            the user's picks are taken for a uniform one.
+        tally: [items, choices], the votes.
+        predictions: [items, choices], where none has been fitted to its own item's check.
+        checks: Those outside its rounds correct nothing, since they may be picked for being wrong.
     """
-    votes, tally = table.tally.sum(1), table.tally
-    rounds, chance = checks.round, checks.chance
-    if not rounds.any():
-        rounds, chance = rounds + 1, np.full(len(checks), 1 / (votes > 0).sum())
-    sided, drawn = checks.choice != NO_SIDE, rounds != PICKED
+    # The reviewers' error is that of their first answers, so those are the ones to correct for it.
+    first = (checks.blind[:, 0] != UNCHECKED) & (~checks.checked | bool(checks.reviewer_error))
+    answer = np.where(first, checks.blind[:, 0], checks.answer)
+    votes, answered, sided = tally.sum(1), answer != UNCHECKED, answer >= 0
+    weight, leverage, covered = _weights(checks.rounds, answered)
     # Each row is an item's wrong votes, and its votes that are either right or wrong.
-    known = np.stack(
-        [votes[checks.item] - tally[checks.item, checks.choice], votes[checks.item]], 1
-    )
-    known *= sided[:, None]
+    known = np.stack([votes - tally[range(len(tally)), answer.clip(min=0)], votes], 1)
     guessed = np.stack([votes - (tally * predictions).sum(1), votes], 1)
-    guessed *= np.average(sided[drawn], weights=1 / chance[drawn])
-    errors = known - guessed[checks.item]
-
-    # Each round corrects what it sampled from, and counts by its size. Earlier checks are known.
-    weight, leverage = np.zeros(len(checks)), np.zeros(len(checks))
-    for round in np.unique(rounds[drawn]):
-        own = rounds == round
-        part, included = own.sum() / drawn.sum(), (own.sum() * chance[own]).clip(max=1)
-        weight[rounds < round] += part
-        weight[own] += part / included
-        leverage[own] = (1 - included) * (part / included) ** 2
+    guessed *= np.average(sided, weights=weight)
+    errors = known * sided[:, None] - guessed
     wrong, total = guessed.sum(0) + weight @ errors
     rate = float(np.clip(wrong / total, 0, 1))
 
     # One more check, on which the model is wholly wrong, stands for errors too rare to be met.
-    unmet = np.mean((leverage * np.ptp(tally[checks.item], axis=1) ** 2)[drawn])
-    variance = (leverage @ (errors @ [1, -rate]) ** 2 + unmet) / total**2
-    if not variance:
-        return rate, (rate, rate)
-    middle = np.clip(rate, np.sqrt(variance), 1 - np.sqrt(variance))
-    low, high = score_interval(rate, max(middle * (1 - middle) / variance, 1))
-    return rate, (float(low), float(high))
+    unmet = leverage @ np.ptp(tally, axis=1) ** 2 / max(np.count_nonzero(leverage), 1)
+    low = high = rate
+    if variance := (leverage @ (errors @ [1, -rate]) ** 2 + unmet) / total**2:
+        middle = np.clip(rate, np.sqrt(variance), 1 - np.sqrt(variance))
+        low, high = map(float, score_interval(rate, max(middle * (1 - middle) / variance, 1)))
+    if checks.reviewer_error:
+        rate, low, high = _less_reviewer_error(
+            rate, low, high, checks.reviewer_error, tally.shape[1]
+        )
+    # Of items that came after every round, all the votes may be right, or all wrong.
+    supposed, unknown = guessed[~covered & ~answered].sum(0) / total
+    return rate, (max(float(low - supposed), 0.0), min(float(high + unknown - supposed), 1.0))
+
+
+def _weights(rounds: tuple[Round, ...], answered: np.ndarray) -> tuple[np.ndarray, ...]:
+    """What each item's error counts for, its share of the variance, and if any round covers it.
+
+    Each round corrects what it was drawn from, and counts by its size.
+    """
+    sizes = [np.count_nonzero(one.chance) * (one.frame | (one.known & answered)) for one in rounds]
+    together = sum(sizes, 0.0 * answered)
+    weight, leverage = 1.0 * (answered & (together == 0)), 0 * together
+    for one, size in zip(rounds, sizes, strict=True):
+        part, drawn = size / together.clip(min=1), (one.chance > 0) & answered
+        weight[one.known] += part[one.known]
+        weight[drawn] += (scaled := part[drawn] / one.chance[drawn])
+        leverage[drawn] += (1 - one.chance[drawn]) * scaled**2
+    return weight, leverage, together > 0
+
+
+def _less_reviewer_error(
+    rate: float, low: float, high: float, twice: tuple[int, int], choices: int
+) -> tuple[float, float, float]:
+    """A reviewer who errs draws the rate towards that of guessing, g.
+
+    If two reviewers err alike and apart, and disagree on a share d, the distance to g has shrunk by
+    √(1 - d/g). The doubts about the rate and about d are added in squares (Zou and Donner, 2008).
+    """
+    guessing, share = 1 - 1 / choices, twice[0] / twice[1]
+
+    def undone(rate: float, share: float) -> float:
+        return guessing - (guessing - rate) / math.sqrt(max(1 - share / guessing, 0.01))
+
+    best = undone(rate, share)
+    ends = sorted(undone(rate, float(end)) for end in score_interval(share, twice[1]))
+    low = best - math.hypot(best - undone(low, share), best - ends[0])
+    high = best + math.hypot(undone(high, share) - best, ends[1] - best)
+    return tuple(min(max(x, 0.0), 1.0) for x in (best, low, high))  # type: ignore[return-value]

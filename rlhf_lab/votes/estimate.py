@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from rlhf_lab.votes.checked_model import CheckedModel
-from rlhf_lab.votes.checks import Checks, checked_rate
+from rlhf_lab.votes.checks import UNCHECKED, Checks, checked_rate
 from rlhf_lab.votes.label_model import LabelModel
 from rlhf_lab.votes.leanings import Lean, amount_leans, position_lean, wilson
 from rlhf_lab.votes.predictions import Predictions
@@ -19,6 +19,7 @@ LEAST_REPEATED = 30  # with fewer items that have several votes, their disagreem
 LEAST_REPEATED_SHARE = 0.1
 WIDEST_PROFILE = 0.15  # a profile likelihood that allows a wider range of rates fixes none
 SHARED_ERRORS = 1 / 3  # the most items on which the consensus itself is taken to be wrong, unseen
+ALMOST_SURE = 0.999999
 
 
 @dataclass(frozen=True)
@@ -97,22 +98,20 @@ class Estimator:
 
     def predictions(self, checks: Checks) -> np.ndarray:
         """[items, choices], from all the evidence but each item's own check."""
-        sided = checks.choice != NO_SIDE
-        return self._checked_model.fit(checks.item[sided], checks.choice[sided]).predictions()
+        items = np.flatnonzero(checks.answer >= 0)
+        return self._checked_model.fit(items, checks.answer[items]).predictions()
 
     def given(self, checks: Checks) -> NoiseEstimate:
-        found, votes = replace(self._from_votes, checks=checks), self.votes
-        useful = (checks.choice != NO_SIDE) & (self.counts[checks.item] > 0)
-        if useful.sum() >= LEAST_CHECKS:
+        found, votes, voted = replace(self._from_votes, checks=checks), self.votes, self.counts > 0
+        useful = (checks.answer >= 0) & voted
+        if useful.sum() >= LEAST_CHECKS or (useful.any() and checks.checked[voted].all()):
             found = self._from_checks(found, useful)
-        # However few they are, checks settle their own items.
-        tied = checks.item[checks.choice == NO_SIDE]
-        posterior, pooled = _settled(found.posterior, checks), found.log_likelihood.copy()
-        pooled[checks.item] = np.log(posterior[checks.item].clip(min=1e-30))
-        judged = ~np.isnan(found.p_wrong) | np.isin(votes.item, checks.item)
-        chances = np.where(judged & ~np.isin(votes.item, tied), p_wrong(posterior, votes), np.nan)
-        alone = len(np.unique(votes.counted.annotator)) == 1 and found.rate is not None
-        if alone:  # a lone annotator's rate is the rate
+        # However few they are, checks settle their own items. Nothing else is certain.
+        posterior, answer = _settled(found.posterior, checks), checks.answer[votes.item]
+        own = np.where(answer == NO_SIDE, np.nan, p_wrong(posterior, votes))
+        chances = np.where(answer == UNCHECKED, found.p_wrong.clip(max=ALMOST_SURE), own)
+        pooled = np.where(checks.checked[:, None], np.log(posterior + 1e-30), found.log_likelihood)
+        if found.rate is not None and len(np.unique(votes.counted.annotator)) == 1:
             found = replace(found, annotators=0 * found.annotators + [found.rate, *found.interval])
         return replace(found, p_wrong=chances, posterior=posterior, log_likelihood=pooled)
 
@@ -161,32 +160,31 @@ class Estimator:
             annotators=annotators,
             disagreement=float(disputed.mean()) if len(disputed) else None,
             leanings=position_lean(counted, predicted, annotators[:, 0])
-            | amount_leans(counted, self.held_out.amounts, None),
+            | amount_leans(counted, self.held_out.amounts),
             votes=votes,
             checks=Checks.among(votes),
         )
 
     def _from_checks(self, found: NoiseEstimate, useful: np.ndarray) -> NoiseEstimate:
-        checks, counted = found.checks, self.votes.counted
-        predictions = self.predictions(checks)
+        checks, counted, voted = found.checks, self.votes.counted, self.counts > 0
+        predictions, amounts = self.predictions(checks), self.held_out.amounts
         posterior = _settled(predictions, checks)
-        sided = counted.subset(~np.isin(counted.item, checks.item[checks.choice == NO_SIDE]))
-        if (useful & (checks.round > 0)).sum() >= LEAST_CHECKS:
-            rate, interval = checked_rate(counted, predictions, checks)
+        sided = counted.subset(checks.answer[counted.item] != NO_SIDE)
+        if (useful & checks.drawn).sum() >= LEAST_CHECKS or checks.checked[voted].all():
+            sample = replace(checks, rounds=()) if checks.checked[voted].all() else checks
+            rate, interval = checked_rate(counted.tally, predictions, sample)
             found = replace(found, basis="checks", rate=rate, interval=interval)
+            leanings = amount_leans(counted, amounts, predictions, sample)
         else:
-            picked = Checks(*(x[self.counts[checks.item] > 0] for x in vars(checks).values()))
-            if_random = checked_rate(counted, predictions, replace(picked, round=0 * picked.round))
+            if_random = checked_rate(counted.tally, predictions, checks.as_if_random(voted))
             rate = float(p_wrong(posterior, sided).mean())
             ends = [rate, *if_random[1], *found.interval]
-            interval = min(ends), max(ends)
+            interval, leanings = (min(ends), max(ends)), amount_leans(counted, amounts)
             found = replace(
                 found, basis="picked checks", rate=rate, interval=interval, if_random=if_random
             )
         annotators = self._checked_model.annotators(sided, posterior)
-        doubt = int(useful.sum()) ** -0.5 / 2
-        leanings = position_lean(counted, posterior, annotators[:, 0], doubt)
-        leanings |= amount_leans(counted, self.held_out.amounts, posterior, doubt)
+        leanings |= position_lean(counted, posterior, annotators[:, 0], useful.sum() ** -0.5 / 2)
         chances = p_wrong(posterior, self.votes)
         return replace(
             found, p_wrong=chances, posterior=posterior, annotators=annotators, leanings=leanings
@@ -197,7 +195,7 @@ def _settled(chances: np.ndarray, checks: Checks) -> np.ndarray:
     """With each checked item's choice certain, or for a tie all choices level."""
     settled, choices = chances.copy(), chances.shape[1]
     answers = np.vstack([np.eye(choices), np.full(choices, 1 / choices)])  # NO_SIDE is the last
-    settled[checks.item] = answers[checks.choice]
+    settled[checks.checked] = answers[checks.answer[checks.checked]]
     return settled
 
 

@@ -1,11 +1,13 @@
 """What sways annotators besides merit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rlhf_lab.core.intervals import score_interval
+from rlhf_lab.votes.checks import Checks, checked_rate
 from rlhf_lab.votes.table import VoteTable
+from rlhf_lab.votes.words import LEAST_CHECKS
 
 NOTABLE = 0.03  # a smaller lean is not worth a warning, however sure it is
 
@@ -16,7 +18,7 @@ class Lean:
 
     share: float
     interval: tuple[float, float]
-    expected: float  # without the bias
+    expected: float | None  # without the bias, if that is known
     votes: int
     found: bool
 
@@ -26,7 +28,7 @@ class Lean:
         low, high = wilson(wins, 0.99)
         share = float(wins.mean())
         found = not low <= expected <= high and abs(share - expected) > NOTABLE + doubt
-        return cls(share, wilson(wins), expected, len(wins), found)
+        return cls(share, wilson(wins), expected, len(wins), bool(found))
 
 
 def wilson(events: np.ndarray, level: float = 0.95) -> tuple[float, float]:
@@ -47,14 +49,30 @@ def position_lean(
 
 
 def amount_leans(
-    votes: VoteTable, amounts: dict[str, np.ndarray], truth: np.ndarray | None, doubt: float = 0.0
+    votes: VoteTable,
+    amounts: dict[str, np.ndarray],
+    predictions: np.ndarray | None = None,
+    checks: Checks | None = None,
 ) -> dict[str, Lean]:
-    """Towards the side that has more. Only checks can say how often that one should win."""
+    """Towards the side that has more. Only a sample of checks shows how often that one should win.
+
+    Noise draws the votes from that share towards a half, so only a share beyond both is a bias.
+    """
     found = {}
     for name, amount in amounts.items():
-        gap = np.diff(amount)[votes.item, 0]
-        if len(more := (gap[gap != 0] > 0).astype(int)):
-            differ = votes.subset(gap != 0)
-            expected = 0.5 if truth is None else float(truth[differ.item, more].mean())
-            found[name] = Lean.of(differ.choice == more, expected, doubt)
+        gap = np.diff(amount)[:, 0]
+        differ = votes.subset(gap[votes.item] != 0)
+        if not len(wins := differ.choice == (gap > 0)[differ.item]):
+            continue
+        found[name] = lean = Lean(float(wins.mean()), wilson(wins), None, len(wins), False)
+        if checks is None or predictions is None:
+            continue
+        sided = checks.answer >= 0
+        if (sided & (checks.drawn | (not checks.rounds)) & (gap != 0)).sum() >= LEAST_CHECKS:
+            # Were every vote for the side that has less, the share of wrong ones would be it.
+            for_less = differ.tally.sum(1, keepdims=True) * np.stack([gap > 0, gap < 0], 1)
+            merit, (low, high) = checked_rate(for_less, predictions, checks)
+            over = lean.interval[0] > max(high, 0.5 + NOTABLE)
+            under = lean.interval[1] < min(low, 0.5 - NOTABLE)
+            found[name] = replace(lean, expected=merit, found=over or under)
     return found

@@ -20,7 +20,8 @@ def headline(found: "NoiseEstimate") -> str:
     if found.basis == "nothing":
         return "The noise rate is unknown: the model has learned too little to judge these labels."
     if found.basis == "checks":
-        return f"About {rate:.1%} of the labels are wrong (95% interval: {low:.1%} to {high:.1%})."
+        what = "are wrong" if found.checks.reviewer_error else f"disagree with {_reviewers(found)}"
+        return f"About {rate:.1%} of the labels {what} (95% interval: {low:.1%} to {high:.1%})."
     if found.basis == "picked checks":
         return f"About {rate:.1%} of the labels seem wrong, but it may be {low:.1%} to {high:.1%}."
     if low < NEGLIGIBLE:
@@ -37,14 +38,27 @@ def headline(found: "NoiseEstimate") -> str:
 def grounds(found: "NoiseEstimate") -> str:
     """What the headline rests on."""
     if found.basis == "checks":
+        sample = (
+            f"That rests on {found.checks.drawn.sum():,} checks that the audit picked, and holds "
+            "however good or bad its model is."
+            if found.checks.drawn.any()
+            else "Every label has been checked."
+        )
+        if found.checks.reviewer_error:
+            split, twice = found.checks.reviewer_error
+            return (
+                f"{sample} It allows for the reviewers' own errors: they disagreed on {split:,} "
+                f"of the {twice:,} that two of them answered."
+            )
         return (
-            f"That rests on {(found.checks.round > 0).sum():,} checks that the audit picked, and "
-            "holds however good or bad its model is."
+            f"{sample} It is the share that is wrong if no check is. A second reviewer would show "
+            "how often that happens."
         )
     if found.if_random:
         rate, (low, high) = found.if_random
         return (
-            "The audit did not pick these checks, so they teach its model but cannot prove a rate. "
+            "These checks are no sample of the audit's, so they teach its model but cannot prove a "
+            "rate. "
             f"If they were picked at random, it is {rate:.1%} ({low:.1%} to {high:.1%})."
         )
     if found.basis == "nothing":
@@ -65,6 +79,23 @@ def grounds(found: "NoiseEstimate") -> str:
             f"{model} It is too weak to tell its own mistakes from noise, so trust only the range."
         )
     return f"{model} Its own mistakes on close calls are left out of the rate."
+
+
+def against_limit(found: "NoiseEstimate", limit: float) -> str | None:
+    """Why the rate cannot be vouched to be within the limit. Without checks, it never can."""
+    low, high = found.interval
+    if low > limit:
+        return (
+            f"The labels are too noisy: at least {low:.1%} are wrong, and the limit is {limit:.1%}."
+        )
+    if found.basis == "checks" and high <= limit:
+        return None
+    why = (
+        f"may be as high as {high:.1%}"
+        if found.basis == "checks"
+        else "takes proposed checks to prove"
+    )
+    return f"It is not known whether the noise rate is within {limit:.1%}: it {why}."
 
 
 def disagreement(share: float, held_out: bool) -> str:
@@ -97,3 +128,8 @@ def annotator_table(found: "NoiseEstimate", names: Sequence[Any]) -> list[dict[s
             {"annotator": names[at], "labels": int(labels[at]), **cells, "verdict": verdict}
         )
     return [line for line in lines if line["annotator"] != ""]
+
+
+def _reviewers(found: "NoiseEstimate") -> str:
+    names = found.checks.reviewers
+    return f"{names[0]}'s checks" if len(names) == 1 and names[0] else "the checks"

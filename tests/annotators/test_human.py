@@ -15,7 +15,7 @@ from rlhf_lab.data.control.thumbnails import thumbnails
 from rlhf_lab.engine.folder import RunFolder
 from rlhf_lab.engine.launch import _resumed_config
 from rlhf_lab.engine.outputs import export_answers
-from tests.helpers import pairs_of, quick, read_result, toy
+from tests.helpers import make_loop, pairs_of, quick, read_result, toy
 from tests.labelling import HUMAN, Person, asking, query, right_key, running
 
 JSON = {"Content-Type": "application/json"}
@@ -35,6 +35,23 @@ def test_training_waits_only_while_it_has_no_labels(loop, tmp_path):
     ada.answer(tmp_path)
     assert loop.annotator.awaited() is None
     assert loop.iterate()["labels/count"] == 1
+
+
+def test_small_rounds_are_joined_and_the_later_ones_keep_their_time(tmp_path):
+    def asked_at(folder, *settings):
+        folder.mkdir()
+        small = *HUMAN, "labels.budget=40", "labels.rounds=10", "labels.every=200"
+        loop, steps = make_loop(quick(*toy(), *small, "steps=4000", *settings)), []
+        with closing(loop.annotator):
+            loop.annotator.open(folder)
+            while len(steps) < 40:
+                loop.iterate()
+                steps += [loop.clock.step] * (len(loop.annotator.log.open_questions()) - len(steps))
+        return steps
+
+    usual, joined = asked_at(tmp_path / "a", "annotator.batch=1"), asked_at(tmp_path / "b")
+    assert len(set(usual)) > 2
+    assert joined == [usual[0]] * 20 + [usual[20]] * 20
 
 
 def test_answers_join_the_right_pair_once_in_any_order_and_on_either_side(loop, tmp_path):
@@ -127,14 +144,19 @@ def test_texts_are_asked_once_and_export_as_they_were_shown(tiny, tmp_path):
         assert len(annotator.worth_asking(asked)) == len(shown)
 
 
-def test_a_log_of_format_1_is_exported_untouched_and_migrated_to_go_on(loop, tmp_path):
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_old_log_is_exported_untouched_and_migrated_to_go_on(version, loop, tmp_path):
     Person(loop.annotator.url).send("answer", number=0, key="left")
     loop.annotator.close()
     with closing(sqlite3.connect(path := tmp_path / "answers.sqlite")) as database:
         database.executescript(
-            "ALTER TABLE run DROP COLUMN port; UPDATE questions SET swapped = 1; "
-            "PRAGMA user_version = 1"
+            "ALTER TABLE run DROP COLUMN port;"
+            * (version == 1)
+            + "ALTER TABLE questions DROP COLUMN twice; UPDATE questions SET swapped = 1; "
+            f"PRAGMA user_version = {version}"
         )
+    for file in tmp_path.iterdir():
+        file.chmod(0o644)
     before, token = path.read_bytes(), loop.annotator.log.token
     export_answers(tmp_path)
     assert path.read_bytes() == before
@@ -142,7 +164,10 @@ def test_a_log_of_format_1_is_exported_untouched_and_migrated_to_go_on(loop, tmp
     loop.annotator.open(tmp_path)
     assert loop.annotator.url.endswith(token)
     assert Person(loop.annotator.url).send("answer", number=1, key="left")["mine"] == 2
-    assert query(tmp_path, "PRAGMA user_version") == [(2,)]
+    assert query(tmp_path, "PRAGMA user_version") == [(3,)]
+    assert query(tmp_path, "SELECT DISTINCT twice FROM questions") == [(0,)]
+    modes = {file.name: file.stat().st_mode & 0o777 for file in tmp_path.iterdir()}
+    assert modes == {"answers.sqlite": 0o600, "train.log": 0o600, "labels.npz": 0o644}
     export_answers(tmp_path)
     with np.load(tmp_path / "labels.npz") as saved:
         assert (saved["label"].tolist(), saved["shown_first"].tolist()) == ([0, 1], ["b", "b"])

@@ -96,11 +96,11 @@ def test_a_lean_to_the_first_side_is_reported(audit_text):
     assert found.position_bias["found"] and found.position_bias["share"] > 0.58
 
 
-def test_a_lean_to_length_is_reported(audit_text, tmp_path):
+def test_a_lean_to_length_is_counted_but_no_bias_without_checks(audit_text, tmp_path):
     longer = [vote("a" * size, "b" * (size + 1), "b" if size > 1 else "a") for size in range(1, 16)]
     found = audit_text([*longer, vote("cat", "dog", "a")])
     lean = found.length_bias
-    assert (lean["found"], lean["share"]) == (True, pytest.approx(14 / 15))
+    assert (lean["found"], lean["share"]) == (False, pytest.approx(14 / 15))
     assert "wins 93.3% of the 15 votes where the sides differ" in summary(found, tmp_path)
 
 

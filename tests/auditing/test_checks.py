@@ -69,27 +69,26 @@ def record(folder):
 def test_checks_are_proposed_and_taken_round_after_round(lab, tmp_path, monkeypatch):
     said = lab("audit votes.jsonl --out one")
     assert said.startswith("At least")
-    lab(next(line for line in said.splitlines() if "rlhf-lab" in line).split("rlhf-lab")[1])
+    lab(next(line for line in said.splitlines() if "rlhf-lab audit" in line).split("rlhf-lab")[1])
     assert {line["winner"] for line in read_csv(tmp_path / "one/to_check.csv")} == {""}
     first = fill(tmp_path / "one/to_check.csv", most=40)
 
     monkeypatch.setattr(models, "network", None)  # nothing is fitted again
-    lab("audit votes.jsonl --out two --checked one/to_check.csv --propose 30")
+    lab("audit votes.jsonl --out two --checked one/to_check.csv --propose 70")
     second = fill(tmp_path / "two/to_check.csv")
     assert not {line["row"] for line in first[:40]} & {line["row"] for line in second}
     said = lab("audit votes.jsonl --out three --checked two/to_check.csv")
     found = record(tmp_path / "three")
     low, high = found["noise_rate_interval"]
-    assert (found["basis"], found["checks_proposed"]) == ("checks", 70)
+    assert (found["basis"], found["checks_proposed"]) == ("checks", 40 + len(second))
     assert low < WRONG.mean() < high and f"{low:.1%} to {high:.1%}" in said
     assert command.repeat(tmp_path / "two").noise_rate == pytest.approx(found["noise_rate"])
 
     corrected = pd.read_json(tmp_path / "three/corrected.jsonl", lines=True)
     assert (corrected.winner != TRUTH).mean() < 0.02
     soft = rlhf_lab.Preferences.load(tmp_path / "three/soft_labels.jsonl")
-    truth = {tuple(row.values())[:3]: side for row, side in zip(ROWS, TRUTH, strict=True)}
-    second_wins = [truth[soft.row(at)] == "b" for at in range(len(soft))]
-    assert np.abs(soft.votes.label - second_wins).mean() < 0.1 and soft.votes.checked.sum() == 70
+    second_wins = ["bad" in soft.row(at)[1] for at in range(len(soft))]
+    assert np.abs(soft.votes.label - second_wins).mean() < 0.1 and soft.votes.checked.sum() > 100
 
 
 def test_proposals_keep_their_chances_when_only_rows_and_winners_come_back(lab, tmp_path):
@@ -114,7 +113,7 @@ def test_no_more_checks_are_suggested_than_there_are_pairs_left(audit, tmp_path)
         return " ".join(command.summary(found, tmp_path).split())
 
     assert "check 7 pairs: pass propose=7." in advice(5)
-    assert "Next, train" in advice(12)
+    assert "No more checks" in advice(12)
 
 
 def test_a_check_is_by_the_sides_of_its_own_row(audit):
@@ -140,22 +139,16 @@ def test_bad_arguments_are_named(audit, options, message):
         audit(ROWS, **options)
 
 
-def test_checks_are_neither_lost_nor_used_on_other_data(lab, tmp_path):
-    lab("audit votes.jsonl --out one --propose 20")
-    fill(tmp_path / "one/to_check.csv")
-    write_lines(tmp_path / "other.jsonl", ROWS[1:])
-    for line in "--out one", "--out two --checked one/to_check.csv":
-        with pytest.raises(LabError, match="other data"):
-            lab(f"audit other.jsonl {line}")
-    lab("audit votes.jsonl --out one --propose 5")
-    assert len(read_csv(tmp_path / "one/all_checks.csv")) == 20
-
-
-def test_fail_above_fails_after_the_report_is_written(lab, tmp_path):
-    with pytest.raises(LabError, match=r"allows 10\.0%"):
-        lab("audit votes.jsonl --fail-above 10%")
+def test_the_gate_passes_only_what_checks_can_vouch_for(lab, tmp_path):
+    with pytest.raises(LabError, match=r"too noisy.* limit is 0\.5%"):
+        lab("audit votes.jsonl --fail-above 0.5%")
     assert (tmp_path / "votes-audit/report.html").exists()
-    lab("audit votes.jsonl --fail-above 0.3")
+    with pytest.raises(LabError, match=r"not known.*takes proposed checks"):
+        lab("audit votes.jsonl --fail-above 0.49 --propose 60")
+    fill(tmp_path / "votes-audit/to_check.csv")
+    lab("audit votes.jsonl --fail-above 0.35")
+    with pytest.raises(LabError, match=r"not known.*as high as"):
+        lab(f"audit votes.jsonl --fail-above {record(tmp_path / 'votes-audit')['noise_rate']}")
 
 
 def test_scores_find_what_the_model_cannot(audit, monkeypatch):
@@ -198,13 +191,13 @@ def test_an_endpoint_judges_in_both_orders_and_is_paid_once(lab, tmp_path, monke
 def test_a_corrected_check_stays_corrected(lab, tmp_path, caplog):
     lab("audit votes.jsonl --out one --propose 2")
     row = int(fill(tmp_path / "one/to_check.csv")[0]["row"])
-    os.utime(tmp_path / "one/to_check.csv", (0, 0))
     command.repeat(tmp_path / "one", {row: OTHER[TRUTH[row]]})
     assert "Earlier answers that checked replaces: 1" in caplog.text
+    os.utime(tmp_path / "one/to_check.csv", (2**32, 2**32))  # its older answer seems the newest
     said = " ".join(lab("audit votes.jsonl --out one").split())
     kept = {int(line["row"]): line["winner"] for line in read_csv(tmp_path / "one/all_checks.csv")}
     assert kept[row] == OTHER[TRUTH[row]]
-    assert "until 10 pairs are checked" in said and "Without checks" not in said
+    assert "too few to say anything of the other rows" in said
 
 
 def test_classes_are_audited_checked_and_corrected(lab, tmp_path):

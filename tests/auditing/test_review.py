@@ -8,6 +8,7 @@ import pytest
 
 import rlhf_lab
 from rlhf_lab import LabError
+from rlhf_lab.auditing.command import repeat
 from rlhf_lab.commands.review import review
 from rlhf_lab.core.files import write_csv
 from tests.helpers import read_csv
@@ -24,15 +25,15 @@ def folder(tiny, tmp_path):
     return tmp_path / "audit"
 
 
-def expert(seen, most=None):
+def expert(seen, most=None, name="Ada", wrong=False):
     def person(url):
-        ada = Person(url)
+        ada = Person(url, name)
         screen = ada.send("next")
         while question := screen["question"]:
             if len(seen) == most:
                 return "Ctrl-C"
             seen.append(question | {"instruction": screen["instruction"]})
-            key = "right" if "bad" in question["left"] else "left"
+            key = "right" if ("bad" in str(question["left"])) != wrong else "left"
             screen = ada.send("answer", number=question["number"], key=key)
 
     return person
@@ -44,9 +45,9 @@ def checks(folder):
 
 def test_a_review_is_blind_can_be_paused_and_brings_the_audit_up_to_date(folder, caplog):
     seen, proposed = [], [int(line["row"]) for line in read_csv(folder / "to_check.csv")]
-    assert "Left to check: 7." in reviewing(folder, caplog, expert(seen, 5))
+    assert "finish the 7 pairs" in reviewing(folder, caplog, expert(seen, 5))
     assert len(checks(folder)) == 5
-    assert "Left to" not in reviewing(folder, caplog, expert(seen), "--instruction", "Be kind.")
+    assert "finish the" not in reviewing(folder, caplog, expert(seen), "--instruction", "Be kind.")
 
     assert checks(folder) == {row: "ab"[int(WRONG[row])] for row in proposed}
     assert {line["round"] for line in read_csv(folder / "all_checks.csv")} == {"1"}
@@ -62,22 +63,23 @@ def test_answers_outlive_a_crash_and_later_corrections_stand(folder, caplog):
     write_csv(folder / "to_check.csv", [lines[0] | {"winner": "tie"}, *lines[1:]])
     with patch("rlhf_lab.commands.review.repeat", side_effect=OSError), pytest.raises(OSError):
         reviewing(folder, caplog, expert(seen))
-    review(folder)
+    repeat(folder)
     assert (len(seen), len(checks(folder))) == (11, 12)
 
     write_csv(folder / "to_check.csv", [line | {"winner": "tie"} for line in lines])
-    review(folder)
+    repeat(folder)
     assert set(checks(folder).values()) == {"tie"}
 
 
 def test_a_folder_that_cannot_be_reviewed_says_why(folder, tmp_path):
     with pytest.raises(LabError, match="holds no audit"):
         review(tmp_path)
-    (folder / "to_check.csv").unlink()
+    source = write_arrays(tmp_path / "pairs.npz", aim_pairs(5)[0])
+    rlhf_lab.audit(source, tmp_path / "bare")
     with pytest.raises(LabError, match="--propose"):
-        review(folder)
-    write_lines(tmp_path / "votes.jsonl", ROWS[1:])
-    with pytest.raises(LabError, match="has changed"):
+        review(tmp_path / "bare")
+    (tmp_path / "votes.jsonl").rename(tmp_path / "moved.jsonl")
+    with pytest.raises(LabError, match="has moved"):
         review(folder)
 
 
@@ -96,3 +98,20 @@ def test_trajectories_are_shown_as_traces(tmp_path, caplog):
 
     reviewing(tmp_path / "audit", caplog, person)
     assert checks(tmp_path / "audit") == {line["row"]: "tie"}
+
+
+def test_a_second_reviewer_is_asked_a_share_again_and_disagreements_are_named(folder, caplog):
+    first, second = [], []
+    assert "disagree with Ada's checks" in reviewing(folder, caplog, expert(first))
+    said = reviewing(folder, caplog, expert(second, name="Bo", wrong=True))
+    assert 0 < len(second) < len(first) == 12
+    disputes = json.loads((folder / "audit.json").read_text())["disagreements"]
+    assert len(disputes) == len(second) and "Bo: " in said
+    for one in disputes:
+        right, wrong = "ab" if not WRONG[one["row"]] else "ba"
+        assert one["answers"] == {"Ada": right, "Bo": wrong}
+
+    lines = read_csv(folder / "all_checks.csv")
+    settled = [line | {"winner": "ab"[int(WRONG[int(line["row"])])]} for line in lines]
+    write_csv(folder / "all_checks.csv", settled)
+    assert (repeat(folder).disagreements, repeat(folder).checks) == ([], 12)

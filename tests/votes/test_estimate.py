@@ -7,12 +7,13 @@ import pytest
 from scipy import special
 from sklearn.metrics import roc_auc_score
 
-from rlhf_lab.auditing.cleaning import wrong_votes
+from rlhf_lab.auditing.cleaning import removal_bar
 from rlhf_lab.core.rng import Stream
-from rlhf_lab.votes.checks import Checks, checked_rate, propose
+from rlhf_lab.votes.checks import UNCHECKED, Checks, Round, checked_rate
 from rlhf_lab.votes.estimate import Estimator, estimate, p_wrong
 from rlhf_lab.votes.items import content_id
 from rlhf_lab.votes.predictions import Predictions, blend_weights
+from rlhf_lab.votes.proposals import propose
 from rlhf_lab.votes.table import NO_SIDE, VoteTable
 
 
@@ -44,14 +45,16 @@ def swayed_panel(count=600):
 
 def removed(votes, held_out, checks=None):
     estimator = Estimator(votes, held_out)
-    return wrong_votes(estimator, estimator.given(checks or Checks.among(votes)))
+    found = estimator.given(checks or Checks.among(votes))
+    return found.p_wrong >= removal_bar(estimator, found)
 
 
-def answered(votes, chances, truth, count, seed, before=None):
+def answered(votes, chances, truth, count, seed, before=None, aim="rate"):
     before = before or Checks.among(votes)
-    items, picks = propose(count, votes, chances, before, Stream(seed))
-    new = items, truth[items], np.full(len(items), before.round.max(initial=0) + 1), picks
-    return Checks(*map(np.concatenate, zip(vars(before).values(), new, strict=True)))
+    items, picks = propose(count, votes.tally, chances, ~before.checked, aim, Stream(seed))
+    answer, chance = before.answer.copy(), np.zeros(votes.items)
+    answer[items], chance[items] = truth[items], picks * len(items)
+    return Checks.of(answer, *before.rounds, Round(chance, ~before.checked, before.checked))
 
 
 @pytest.mark.parametrize("rate", [0, 0.1, 0.3])
@@ -79,7 +82,7 @@ def test_checks_reveal_an_error_that_most_judges_share():
 
     chances = Estimator(votes, predicted).predictions(blind.checks)
     checks = answered(votes, chances, truth, 100, seed=0)
-    found, rest = estimate(votes, predicted, checks), ~np.isin(votes.item, checks.item)
+    found, rest = estimate(votes, predicted, checks), ~checks.checked[votes.item]
     assert found.basis == "checks" and found.rate == pytest.approx(wrong.mean(), abs=0.04)
     assert found.annotators[:, 0].argmin() == 5
     before, after = (roc_auc_score(wrong[rest], x.p_wrong[rest]) for x in (blind, found))
@@ -98,7 +101,7 @@ def test_the_rate_is_unbiased_and_covered_though_the_model_is_wrong(rounds):
         checks = None
         for round in range(rounds):
             checks = answered(votes, credulous, truth, 100 // rounds, 2 * seed + round, checks)
-        found, (low, high) = checked_rate(votes, credulous, checks)
+        found, (low, high) = checked_rate(votes.tally, credulous, checks)
         estimates.append(found), held.append(low <= rate <= high)
     assert np.mean(estimates) == pytest.approx(rate, abs=0.007)
     assert 0.92 < np.mean(held) < 0.995
@@ -108,7 +111,7 @@ def test_checking_everything_leaves_no_doubt():
     votes, predicted, truth = simulate(50, 2, 0.2)
     chances, rate = special.softmax(predicted.logits, 1), (votes.choice != truth).mean()
     checks = answered(votes, chances, truth, 80, seed=0)
-    found, interval = checked_rate(votes, chances, checks)
+    found, interval = checked_rate(votes.tally, chances, checks)
     assert len(checks) == 50 and [found, *interval] == pytest.approx([rate] * 3, abs=1e-3)
 
 
@@ -117,7 +120,9 @@ def test_a_checked_item_is_predicted_as_if_its_check_were_left_out():
     estimator = Estimator(votes, predicted)
 
     def predictions(items):
-        return estimator.predictions(Checks(items, truth[items], 0 * items, 0 * items))[:, 1]
+        return estimator.predictions(
+            Checks.of(np.where(np.isin(range(200), items), truth, UNCHECKED))
+        )[:, 1]
 
     items = np.arange(60)
     refitted = [predictions(items[items != at])[at] for at in range(8)]
@@ -147,3 +152,72 @@ def test_votes_that_resist_a_taste_for_length_are_not_removed_without_checks():
     assert removed(votes, predicted).sum() > 100
     by_length = replace(predicted, amounts={"length": 100 * np.exp(predicted.logits / 10)})
     assert not removed(votes, by_length).any()
+
+
+def covered(change, count=100, draws=200):
+    """How often the interval holds, and the mean error, when `change` is made to the checks."""
+    votes, predicted, truth = simulate(1500, 2, 0.2)
+    chances = special.softmax(predicted.logits + 2 * np.eye(2)[votes.choice], 1)
+    rate, found = (votes.choice != truth).mean(), []
+    for seed in range(draws):
+        checks = answered(votes, chances, truth, count, seed)
+        checks = change(checks, truth, votes, np.random.default_rng(seed))
+        found.append(np.hstack(checked_rate(votes.tally, chances, checks)))
+    best, low, high = np.transpose(found)
+    return ((low <= rate) & (rate <= high)).mean(), best.mean() - rate
+
+
+def test_the_error_of_two_reviewers_is_carried_into_the_interval():
+    def erring(checks, truth, votes, rng, twice=1 / 3):
+        said = truth[:, None] ^ (rng.random((len(truth), 2)) < 0.08)
+        asked = np.stack([checks.checked, checks.checked & (rng.random(len(truth)) < twice)], 1)
+        blind = np.where(asked, said, UNCHECKED)
+        return replace(checks, answer=blind[:, 0], blind=blind)
+
+    held, error = covered(erring, 400)
+    assert held > 0.92 and abs(error) < 0.008
+    assert covered(lambda *given: erring(*given, twice=0), 400)[0] < 0.6
+
+
+def test_the_users_own_later_corrections_leave_the_rate_unbiased():
+    def corrected(checks, truth, votes, rng):
+        answer, own = checks.answer.copy(), np.flatnonzero(votes.choice != truth)[:150]
+        answer[own] = truth[own]
+        return replace(checks, answer=answer)
+
+    held, error = covered(corrected)
+    assert held > 0.92 and abs(error) < 0.008
+
+
+def test_items_that_no_round_could_reach_may_have_any_rate():
+    def late(checks, truth, votes, rng):
+        (own,), unseen = checks.rounds, (votes.choice != truth) & (np.arange(len(truth)) < 700)
+        kept = Round(own.chance * ~unseen, ~unseen, own.known)
+        return Checks.of(np.where(unseen, UNCHECKED, checks.answer), kept)
+
+    assert covered(late, draws=60)[0] > 0.92
+
+
+def test_proposals_for_rows_meet_more_wrong_votes_than_those_for_the_rate():
+    votes, predicted, truth = simulate(2000, 1.5, 0.15)
+    chances = special.softmax(predicted.logits + 3 * np.eye(2)[votes.choice], 1)
+    rate, rows = (
+        (votes.choice != truth)[answered(votes, chances, truth, 100, 0, aim=aim).checked].sum()
+        for aim in ("rate", "rows")
+    )
+    assert rows > 1.8 * rate
+
+
+@pytest.mark.parametrize("swayed", [False, True])
+def test_a_bias_to_length_is_claimed_only_where_checks_show_one(swayed):
+    """The longer side wins most votes either way: by its merit, or for its length."""
+    rng = np.random.default_rng(0)
+    longer, other = rng.random((2, 2000)) < 0.5
+    favoured = np.where(rng.random(2000) < 0.5, longer, other)
+    truth = (other if swayed else favoured).astype(int)
+    votes = table_of(np.arange(2000), favoured ^ (rng.random(2000) < 0.05))
+    held_out = Predictions(np.zeros((2000, 2)), {"length": 10 + np.eye(2)[longer.astype(int)]})
+    checks = answered(votes, np.full((2000, 2), 0.5), truth, 100, seed=0)
+    assert not estimate(votes, held_out).leanings["length"].found
+    lean = estimate(votes, held_out, checks).leanings["length"]
+    assert lean.share > 0.7 and lean.found == swayed

@@ -11,11 +11,12 @@ from annotated_types import Ge, Le
 from rlhf_lab.annotators.human.clips import Clips
 from rlhf_lab.annotators.human.queue import QueryQueue
 from rlhf_lab.core.capabilities import Replayable
-from rlhf_lab.core.files import ANSWERS
+from rlhf_lab.core.files import ANSWERS, LOG, keep_private
 from rlhf_lab.core.ground_truth import GroundTruth
 from rlhf_lab.core.parts import Annotator, Env, Needs
 from rlhf_lab.core.records import Labels, Segments
 from rlhf_lab.core.rng import Stream
+from rlhf_lab.core.settings import Count
 from rlhf_lab.data.answers import AnswerLog, Question, as_labels
 from rlhf_lab.data.control.video import no_display
 from rlhf_lab.data.preferences.label_export import pair_texts
@@ -54,6 +55,7 @@ class HumanAnnotator(Annotator):
         wait: Whether training waits for the first label only, or for all of each round's.
         instruction: Tells people what "better" means. None gives a default for the task.
         repeats: Whether to ask about a pair again, or about one whose sides look the same.
+        batch: The fewest pairs to ask at a time. Smaller rounds are joined.
     """
 
     needs: ClassVar[Needs] = {"episodes": "Its labels come from files: use annotator=file."}
@@ -70,6 +72,7 @@ class HumanAnnotator(Annotator):
         wait: Literal["first", "all"] = "first",
         instruction: str | None = None,
         repeats: bool = False,
+        batch: Count = 20,
     ) -> None:
         noise_model.check_uninformed()
         self.camera = env if isinstance(env, Replayable) else None
@@ -82,7 +85,7 @@ class HumanAnnotator(Annotator):
             rng,
         )
         self.host, self.port, self.wait, self.repeats = host, port, wait, repeats
-        self.instruction = instruction
+        self.instruction, self.batch = instruction, batch
         self.seen: set[frozenset[bytes]] = set()  # the sides of each question in the log
         self.codec = TextCodec(env.spec) if env.spec.text else None
         self.asked = 0
@@ -93,6 +96,7 @@ class HumanAnnotator(Annotator):
     def open(self, folder: Path) -> None:
         from rlhf_lab.annotators.human.server import serve
 
+        keep_private(folder / LOG)  # it gets the address, with its token
         self.log = self.opened.enter_context(closing(AnswerLog(folder / ANSWERS, upgrade=True)))
         self.seen = {question.sides() for question in self.log.questions()}
         self.opened.enter_context(no_display())

@@ -45,10 +45,13 @@ HEADERS = {
 }
 
 
+Name = Annotated[
+    str, StringConstraints(strip_whitespace=True, max_length=60, pattern=r"^[^\x00-\x1f]+$")
+]
+
+
 class Person(BaseModel):
-    name: Annotated[
-        str, StringConstraints(strip_whitespace=True, max_length=60, pattern=r"^[^\x00-\x1f]+$")
-    ]
+    name: Name
 
 
 class Choice(Person):
@@ -133,12 +136,12 @@ def application(queue: QueryQueue, hosts: set[str], any_address: bool) -> FastAP
         return HTMLResponse(PAGE)
 
     @app.get("/status")
-    async def status() -> Screen:
+    async def status(name: Name | None = None) -> Screen:
         """Held open, since browsers slow the timers of a hidden tab, which would miss the end."""
         app.state.watched, until = True, time.monotonic() + WATCH_SECONDS
         while queue.state == "running" and time.monotonic() < until:
             await asyncio.sleep(0.1)
-        return await run_in_threadpool(queue.status)
+        return await run_in_threadpool(queue.status, name)
 
     @app.post("/next")
     def screen(person: Person) -> Screen:
@@ -151,6 +154,10 @@ def application(queue: QueryQueue, hosts: set[str], any_address: bool) -> FastAP
     @app.post("/undo")
     def undo(person: Person) -> Screen:
         return queue.undo(person.name)
+
+    @app.post("/unskip")
+    def unskip(person: Person) -> Screen:
+        return queue.unskip(person.name)
 
     @app.get("/clip/{number}/{side}")
     def clip(number: Annotated[int, InPath(ge=0, lt=2**62)], side: Side) -> Response:

@@ -18,6 +18,8 @@ from rlhf_lab.data.files.text_files import TextStream, format_of, read_bytes
 from rlhf_lab.data.files.workbooks import Workbook
 
 FORMATS = ".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx"
+AUDIT_FILES = {"audit", "report", "labels", "annotators", "cleaned", "corrected", "soft_labels"}
+AUDIT_FILES |= {"checks", "all_checks", "to_check", "review"}
 HUB_NAME = re.compile(r"(\w[\w.-]*)/(\w[\w.-]*)(?::([\w.-]+))??(?::([^:]+))?")
 SPLITS = re.compile(r"(?<![a-z])(train|test|val|dev|eval)(?:id|idation|ing)?(?![a-z])")
 
@@ -85,7 +87,11 @@ class Shards(Table):
         def natural_order(path: Path) -> str:
             return re.sub(r"\d+", lambda number: number[0].zfill(12), str(path))
 
-        files = sorted(filter(Path.is_file, paths), key=natural_order)
+        def holds_data(path: Path) -> bool:
+            ours = path.name.partition(".")[0] in AUDIT_FILES
+            return path.is_file() and not (ours and path.with_name("audit.json").is_file())
+
+        files = sorted(filter(holds_data, paths), key=natural_order)
         kinds = {(format_of(file), *SPLITS.findall(file.name.lower())): file for file in files}
         if len(kinds) != 1:
             unlike = " and ".join(file.name for file in list(kinds.values())[:2])

@@ -21,8 +21,11 @@ from rlhf_lab.denoisers.base import Denoiser
 from rlhf_lab.integrations.trl import probe
 from rlhf_lab.integrations.trl.adaptive import AdaptiveReviewer
 from rlhf_lab.integrations.trl.columns import LABEL_COLUMNS, ROW, read_rows
+from rlhf_lab.integrations.trl.prepared import as_ranked, with_checked_rows
 from rlhf_lab.integrations.trl.reviewer import Reviewer
 from rlhf_lab.text.encoder import EncoderChoice, TextEncoder
+from rlhf_lab.votes.checks import Checks
+from rlhf_lab.votes.table import VoteTable
 
 STATE_FILE, VERSION = "denoiser.pt", 1
 
@@ -37,6 +40,7 @@ class Denoising(Trainer):
         *args: Any,
         denoiser: str | Denoiser | None = "adaptive",
         encoder: str | None = None,
+        checked: Any = None,
         **kwargs: Any,
     ) -> None:
         self.denoiser = _built(denoiser)
@@ -44,7 +48,9 @@ class Denoising(Trainer):
             raise LabError('encoder has no effect unless denoiser="adaptive".')
         self.reviewer: Reviewer | None = None
         self.rows: int | None = None  # in the user's training set
-        self._denoises = self.denoiser is not None
+        self._denoises = self.denoiser is not None or checked is not None
+        self._checked = checked
+        self._audit: tuple[Checks, VoteTable] | None = None
         super().__init__(*args, **kwargs)
         if self._denoises:
             if self.rows is None:
@@ -55,6 +61,9 @@ class Denoising(Trainer):
             self.reviewer = kind(self.denoiser or Denoiser(), read_rows(self.train_dataset))
             self.data_collator: Callable = _WithRows(self.data_collator)
         if isinstance(self.reviewer, AdaptiveReviewer):
+            if self._audit:
+                checks, table = self._audit
+                self.reviewer.denoiser.audit = checks, table.subset(self.reviewer.votes.row.numpy())
             # Under FSDP only the main process may hold the weights yet.
             probed = self._probe(self.reviewer, encoder) if self.is_world_process_zero() else None
             self.reviewer.start(broadcast_object_list([probed])[0])
@@ -75,8 +84,9 @@ class Denoising(Trainer):
         """For each row of the training set as it was given; NaN for ties and dropped rows."""
         if self.denoiser is None or self.reviewer is None or self.rows is None:
             return None
-        chances = np.full(self.rows, np.nan)
-        chances[self.reviewer.votes.row.numpy()] = self.reviewer.assess().p_wrong[:, 0].numpy()
+        chances, rows = np.full(self.rows, np.nan), self.reviewer.votes.row.numpy()
+        own = rows < self.rows  # the others are checks
+        chances[rows[own]] = self.reviewer.assess().p_wrong.numpy()[own, 0]
         return chances
 
     def loss_and_margins(self, model: Any, inputs: dict[str, Any]) -> tuple[Tensor, Tensor]:
@@ -137,6 +147,8 @@ class Denoising(Trainer):
         return torch.cat(pieces)
 
     def _prepare_dataset(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(dataset, Dataset) and not {"chosen", "chosen_ids"} & {*dataset.column_names}:
+            dataset = as_ranked(dataset)
         if self.rows is None:  # TRL prepares the training set first
             self._denoises |= any(name in (dataset.column_names or ()) for name in LABEL_COLUMNS)
             self.rows = len(dataset) if isinstance(dataset, Dataset) else 0
@@ -145,6 +157,8 @@ class Denoising(Trainer):
                     "Labels are tracked by row, and an IterableDataset has no rows. Load it"
                     " without streaming=True."
                 )
+            if self._checked is not None:
+                dataset, self._audit = with_checked_rows(dataset, self._checked)
             if self._denoises:
                 dataset = dataset.map(_number, with_indices=True, batched=True)
         return super()._prepare_dataset(dataset, *args, **kwargs)

@@ -27,6 +27,7 @@ class RobustDPOTrainer(Denoising, DPOTrainer):
             default is "adaptive".
         encoder: A Hugging Face encoder that also reads the responses for `adaptive`, before
             training starts. None: it reads the model's own token embeddings alone.
+        checked: An audit's folder, or other checks as `audit` takes them. Each adds a row.
         **kwargs: As for `DPOTrainer`.
     """
 
@@ -84,6 +85,7 @@ class RobustRewardTrainer(Denoising, RewardTrainer):
             default is "adaptive".
         encoder: A Hugging Face encoder that also reads the responses for `adaptive`, before
             training starts. None: it reads the model's own token embeddings alone.
+        checked: An audit's folder, or other checks as `audit` takes them. Each adds a row.
         **kwargs: As for `RewardTrainer`.
     """
 

@@ -1,0 +1,1 @@
+"""Trusted answers: their one store, and the tables and reviews that they come from."""
