@@ -12,8 +12,9 @@ from rlhf_lab.commands import parser
 from rlhf_lab.config.combinations import check_combination, expected_traits
 from rlhf_lab.config.compose import PLUGINS, compose_request
 from rlhf_lab.config.validate import check
+from rlhf_lab.core.files import write_csv
 from rlhf_lab.engine.launch import launch
-from tests.helpers import ROOT
+from tests.helpers import ROOT, read_csv
 from tests.preferences import text_rows, write_lines
 from tests.slow.small import shrunk, stand_ins
 from tests.tiny import NOUNS
@@ -82,6 +83,9 @@ def test_the_commands_of_a_page_work(page, tiny, tmp_path, monkeypatch):
         if name == "train":
             run = train(words, tiny, tmp_path / f"runs/{number}", runs) or run
             continue
+        if name == "review":  # in a person's place
+            table = tmp_path / words[0] / "to_check.csv"
+            write_csv(table, [line | {"winner": "a"} for line in read_csv(table)])
         words = [re.sub("^multirun/.*", "runs", word.replace("RUN", str(run))) for word in words]
         small = {"audit": ["--encoder", str(tiny / "encoder")], "eval": ["--episodes", "2"]}
         arguments = vars(parser().parse_args([name, *words, *small.get(name, [])]))
