@@ -27,7 +27,7 @@ from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.files import write_bytes
 from rlhf_lab.engine.hardware import computing, pick_device
 
-SECONDS = 460  # on a GPU, for all the steps together
+SECONDS = 580  # on a GPU, for all the steps together
 OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "WANDB_MODE": "disabled"}
 # The paper's networks and batches, with the first labels and updates brought forward.
 WALKER = (
@@ -59,6 +59,38 @@ def tiny_dpo(device: str, scratch: Path) -> Results:
     losses = [row["loss"] for row in dpo.state.log_history if "loss" in row]
     first, last, used = sum(losses[:5]) / 5, sum(losses[-5:]) / 5, dpo.model.device.type
     return {"passed": last < first and used == device, "device": used, "losses": [first, last]}
+
+
+def chat(device: str, scratch: Path) -> Results:
+    """A tiny chat model is tuned by DPO, with adapters, in float32 and in bfloat16."""
+    from tests import chat_task
+
+    words = [word for word in chat_task.build(scratch) if not word.startswith("device=")]
+    results: Results = {"passed": True}
+    for half in False, True:
+        own = [f"bfloat16={half}", f"device={device}", f"hydra.run.dir={scratch / str(half)}"]
+        run = rlhf_lab.train([*words, "algo.epochs=2", "wandb.mode=disabled", *own])
+        results["passed"] &= run.score > 0.7 and run.device.startswith(device)
+        results[f"bfloat16={half}"] = {"score": run.score, "device": run.device}
+    return results
+
+
+def audit_and_judge(device: str, scratch: Path) -> Results:
+    """An audit with a local judge must find on this device what it finds on the CPU."""
+    from tests import tiny, trl_task
+    from tests.preferences import text_rows
+
+    models, rates = tiny.build(scratch), {}
+    for part in trl_task.model("reward"), tiny._tokenizer():
+        part.save_pretrained(scratch / "scorer")
+    for own in device, "cpu":
+        # Each has a cache of its own, or the second would only read the first's features.
+        os.environ["RLHF_LAB_CACHE"] = str(scratch / f"cache-{len(rates)}")
+        settings = {"encoder": str(models / "encoder"), "judge": str(scratch / "scorer")}
+        found = rlhf_lab.audit(text_rows(200)[0], device=own, **settings)
+        rates[f"{len(rates) + 1}: {own}"] = found.noise_rate
+    first, second = rates.values()
+    return {"passed": math.isclose(first, second, abs_tol=0.02), "noise rates": rates}
 
 
 def captured_updates(device: str, scratch: Path) -> Results:
@@ -122,12 +154,15 @@ def _milliseconds(call: Callable[[], Any], device: str) -> float:
     return min(times)
 
 
-STEPS = {s.__name__: s for s in (main_job, rime_walker, tiny_dpo, cuda_tests, captured_updates)}
+IN_ORDER = main_job, rime_walker, tiny_dpo, chat, audit_and_judge, cuda_tests, captured_updates
+STEPS = {step.__name__: step for step in IN_ORDER}
 
 
 def run_apart(step: str, device: str, seconds: float | None) -> Results:
     """In a process of its own, since a CUDA error spoils all that follows it in one."""
     variables = os.environ | OFFLINE | {"PYTHONPATH": str(ROOT)}
+    # A Hugging Face trainer would split its batches over every GPU that it can see.
+    variables["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
     with TemporaryDirectory() as scratch:
         words = [sys.executable, "-m", "benchmarks.gpu_check", "--device", device]
         words += ["--step", step, "--out", scratch]

@@ -9,7 +9,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -110,16 +110,35 @@ def deterministic() -> Iterator[None]:
 
 
 @contextmanager
+def tf32(allowed: bool) -> Iterator[None]:
+    """PyTorch has two sets of flags for it, and refuses to read the older while they disagree.
+
+    So the newer are read, and both are written: other libraries still read the older.
+    """
+    matmul, cudnn = cast(tuple[Any, Any], (torch.backends.cuda.matmul, torch.backends.cudnn))
+    operations = matmul, cudnn.conv, cudnn.rnn
+
+    def write(precisions: list[str]) -> None:
+        matmul.allow_tf32, cudnn.allow_tf32 = (own == "tf32" for own in precisions[:2])
+        for operation, precision in zip(operations, precisions, strict=True):
+            operation.fp32_precision = precision
+
+    before = [operation.fp32_precision for operation in operations]
+    write(["tf32" if allowed else "ieee"] * len(operations))
+    try:
+        yield
+    finally:
+        write(before)
+
+
+@contextmanager
 def computing(settings: RunSettings) -> Iterator[None]:
     """The threads, the kernels and the precision that a run asks for."""
-    backends: tuple[Any, ...] = torch.backends.cuda.matmul, torch.backends.cudnn
-    before = [backend.allow_tf32 for backend in backends]
-    for backend in backends:
-        backend.allow_tf32 = settings.tf32
     kernels = deterministic() if settings.deterministic else nullcontext()
-    try:
-        with kernels, threads(settings.threads), hub.in_bfloat16(settings.bfloat16):
-            yield
-    finally:
-        for backend, allowed in zip(backends, before, strict=True):
-            backend.allow_tf32 = allowed
+    with (
+        tf32(settings.tf32),
+        kernels,
+        threads(settings.threads),
+        hub.in_bfloat16(settings.bfloat16),
+    ):
+        yield

@@ -6,7 +6,7 @@ import rlhf_lab
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.rng import CPU, Stream
 from rlhf_lab.engine import hardware
-from rlhf_lab.engine.hardware import pick_device
+from rlhf_lab.engine.hardware import pick_device, tf32
 from rlhf_lab.engine.online import OnlineLoop
 from rlhf_lab.sweeps.worker import jobs_that_fit
 from tests.engine.test_resume import assert_same_run, crash_at, resume
@@ -171,6 +171,16 @@ def test_a_run_from_demonstrations_resumes_exactly(family, tmp_path):
     crash_at(140, tmp_path / "broken", *family)
     resume(tmp_path / "broken")
     assert_same_run(tmp_path / "whole", tmp_path / "broken")
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_tf32_can_be_set_after_a_library_has_used_the_newer_flags(allowed):
+    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    with tf32(False):  # which puts the flags back for other tests
+        matmul.fp32_precision = cudnn.conv.fp32_precision = "tf32"
+        with tf32(allowed):
+            assert matmul.allow_tf32 == cudnn.allow_tf32 == allowed
+        assert (matmul.fp32_precision, cudnn.rnn.fp32_precision) == ("tf32", "ieee")
 
 
 def test_tf32_holds_for_the_run_alone_and_a_cpu_says_that_it_has_none(

@@ -18,4 +18,5 @@ def test_the_gpu_check_rehearses_on_a_cpu(tmp_path):
     assert report["gpu"] is None and "proves nothing" in done.stdout
     assert report["cuda_tests"]["skipped"] == report["cuda_tests"]["tests"] > 30
     assert report["rime_walker"]["milliseconds"].keys() == {"algo", "reward"}
+    assert report["chat"]["bfloat16=True"]["score"] > 0.7 and report["audit_and_judge"]["passed"]
     assert report["captured_updates"]["ppo"]["captured"]["losses"]
