@@ -2,6 +2,7 @@
 
 import math
 import os
+import warnings
 from collections.abc import Mapping
 from dataclasses import asdict
 from functools import cached_property
@@ -28,7 +29,7 @@ from rlhf_lab.denoisers.base import Denoiser
 from rlhf_lab.engine.chat.saved import TunedReward
 from rlhf_lab.engine.hardware import pick_device, threads
 from rlhf_lab.engine.saved import RunPath, SavedReward, SavedRun, saved_reward
-from rlhf_lab.nets.ensemble import Ensemble
+from rlhf_lab.nets.ensemble import Ensemble, RewardEnsemble
 from rlhf_lab.nets.text import TextEnsemble
 from rlhf_lab.rewards.learned import fit_round
 from rlhf_lab.rewards.trainer import RewardTrainer
@@ -142,6 +143,9 @@ class FittedReward:
     Observations are a batch as the environment gives them; a `Dict` batch is a dict of arrays.
     Segments `[N, H, ...]` give rewards `[N, H]`. For text, call `reward(prompts, responses)`.
 
+    Where episodes can end, call `reward(obs, actions, terminated, gamma=0.99)`. A step that
+    terminated then includes the worth of that ending, for a learner with that discount.
+
     Example:
         ```python
         reward.fit(more_preferences)  # inside your own training loop
@@ -237,7 +241,7 @@ class FittedReward:
         with threads(self.config["threads"]), torch.enable_grad():
             for _ in range(rounds or math.ceil(self.config["rounds"] * share)):
                 # New scales for its inputs would change what a loaded network has learned.
-                fitted = trainer.fit(labels) if self.loaded else fit_round(trainer, net, labels)
+                fitted = fit_round(trainer, net, labels, rescale=not self.loaded)
                 if not math.isfinite(fitted["reward/loss"]):
                     raise LabError('The fit diverged. Lower its rate: trainer={"lr": ...}.')
             self._judge(labels, together)
@@ -249,7 +253,9 @@ class FittedReward:
         config = self.config | {"rows": self.config.get("rows", 0) + len(self.data or ())}
         SavedReward.write(Path(folder).expanduser(), config, asdict(self.spec), self.net)
 
-    def _score_steps(self, codec: Codec, obs: Any, actions: Any) -> np.ndarray:
+    def _score_steps(
+        self, codec: Codec, obs: Any, actions: Any, terminated: Any = None, gamma: float = 0.99
+    ) -> np.ndarray:
         obs, actions = _arrays(obs), np.asarray(_arrays(actions))
         sample, space = (obs, codec.obs_space) if codec.plain else (actions, codec.action_space)
         leading = np.shape(sample)[: np.ndim(sample) - len(space.shape or ())]
@@ -258,8 +264,22 @@ class FittedReward:
         inputs = codec.observations(obs), codec.actions(actions)
         if len(inputs[0]) != len(inputs[1]):
             raise LabError(f"Got {len(inputs[0])} observations but {len(inputs[1])} actions.")
-        rewards = self.net(*(torch.from_numpy(x).to(self.device) for x in inputs)).cpu().numpy()
-        return rewards.reshape(leading) if len(leading) > 1 else rewards
+        obs, actions = (torch.from_numpy(x).to(self.device) for x in inputs)
+        rewards = self.net(obs, actions)
+        if terminated is not None:
+            ended = torch.from_numpy(np.array(_arrays(terminated), bool).ravel()).to(self.device)
+            if len(ended) != len(obs):
+                raise LabError(f"terminated has {len(ended)} values, for {len(obs)} steps.")
+            if not 0 <= gamma <= 1:
+                raise LabError(f"gamma={gamma!r}: give a discount from 0 to 1.")
+            rewards = self.net.with_endings(rewards, obs, actions, ended, gamma)
+        elif isinstance(self.net, RewardEnsemble) and self.net.knows_endings:
+            warnings.warn(
+                "This reward has learned what endings are worth, and leaves that out unless it is "
+                "told of them: call reward(obs, actions, terminated, gamma=...).",
+                stacklevel=4,
+            )
+        return (rewards.view(leading) if len(leading) > 1 else rewards).cpu().numpy()
 
     def _score_texts(self, codec: TextCodec, prompts: Any, responses: Any) -> np.ndarray:
         obs = torch.from_numpy(codec.observations(prompts)).to(self.device)

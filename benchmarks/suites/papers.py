@@ -16,7 +16,7 @@ TASKS = {
     "quadruped-walk": "env=dmc env.id=quadruped-walk algo=sac labels.budget=4000",
     "sweep-into": "env=metaworld env.id=sweep-into algo=sac labels.budget=20000",
     "Hopper-v5": "env=mujoco env.id=Hopper-v5 algo=sac labels.budget=1000",
-    "Acrobot-v1, PPO": "env=gym env.id=Acrobot-v1 algo=ppo algo.scale_rewards=false",
+    "Acrobot-v1, PPO": "env=gym env.id=Acrobot-v1 algo=ppo",
     "Acrobot-v1, AWR": "env=gym env.id=Acrobot-v1 algo=awr",
     "MountainCarContinuous-v0": "env=gym env.id=MountainCarContinuous-v0 algo=sac",
 }

@@ -6,4 +6,4 @@ defaults:
 suite: metaworld
 id: button-press  # or sweep-into, hammer and so on
 kwargs:
-  partially_observable: false  # the goal is in the observation, as in B-Pref
+  partially_observable: true  # the goal's place is hidden, as in B-Pref and RIME

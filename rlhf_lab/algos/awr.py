@@ -95,10 +95,12 @@ class AWR(Algo):
         rewards = rewards - self.kl_coef * (1 - self.gamma) * kl
 
         returns, advantage = self.critic.estimate(steps, rewards, self.gamma, self.gae_lambda)
+        real = replay.real(steps.id.flatten())
         if not self.shared:
-            metrics |= self._fit_critic(steps.obs.flatten(0, 1), returns)
+            metrics |= self._fit_critic(steps.obs.flatten(0, 1)[real], returns[real])
             _, advantage = self.critic.estimate(steps, rewards, self.gamma, self.gae_lambda)
-        return metrics | self._fit_policy(steps.flatten(), self.weights(advantage), returns)
+        weights = self.weights(advantage[real])
+        return metrics | self._fit_policy(steps.flatten()[real], weights, returns[real])
 
     def weights(self, advantage: Tensor) -> Tensor:
         if self.standardise:

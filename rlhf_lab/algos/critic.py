@@ -93,7 +93,11 @@ class RewardScaler(nn.Module):
         self.square.lerp_(centred.square().mean(), 1 / self.weight)
         # The floor keeps rounding errors in a constant reward from being blown up into a signal.
         scale = self.square.sqrt() + 1e-4 * self.mean.abs() + 1e-12
-        return centred * ((1 - self.gamma) / scale)
+        # A cost that never varies would be centred away. Kept, it lowers the values of the states
+        # that have been visited, so the others look better and the policy explores.
+        flat = (self.mean < 0) & (self.square.sqrt() < 1e-3 * self.mean.abs())
+        cost = torch.where(terminated, -1.0, self.gamma - 1)
+        return torch.where(flat, cost, centred * ((1 - self.gamma) / scale))
 
     def forget(self) -> None:
         self.weight.zero_()

@@ -1,7 +1,9 @@
 """Proximal policy optimisation."""
 
+import math
 from typing import ClassVar
 
+import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -85,8 +87,12 @@ class PPO(Algo):
         steps, left = steps.flatten(), 1 - clock.progress
         self.optimiser.lr = self.lr * left if self.decay_lr else self.lr
         clip_range = self.clip_range * left if self.decay_clip else self.clip_range
-        for _ in range(self.epochs):
-            order = self.rng.permutation(len(steps))
+        last: Metrics = {}
+        real = torch.arange(len(steps), device=steps.id.device)[replay.real(steps.id)]
+        for _ in range(self.epochs if len(real) else 0):
+            # If steps are left out, an epoch starts over to keep the shapes of its batches.
+            order = real[self.rng.permutation(len(real))]
+            order = order.repeat(math.ceil(len(steps) / len(real)))[: len(steps)]
             columns = steps.action, steps.logp, returns, advantage
             batches = (column[order].split(self.batch_size) for column in columns)
             for rows, *batch in zip(order.split(self.batch_size), *batches, strict=True):

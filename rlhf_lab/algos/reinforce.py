@@ -86,7 +86,8 @@ class Reinforce(Algo):
         kl, metrics = kl_from_reference(self.policy, steps)
         advantage = self.advantage(steps, *reward.components(steps), kl)
 
-        steps = steps.flatten()
+        real = replay.real(steps.id.flatten())
+        steps, advantage = steps.flatten()[real], advantage[real]
         scores = self.policy.score(steps.obs, steps.action)
         manager, worker = self._levels(scores)
         optimiser, logp = self.optimiser, self.manager_weight * manager + worker

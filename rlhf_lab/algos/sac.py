@@ -180,7 +180,7 @@ class SAC(Algo):
         self, count: int, replay: ReplayBuffer, reward: RewardModel, cached: Tensor | None
     ) -> Batch:
         held = replay.id_range(self.history)
-        ids, mask = replay.windows(held.start + self.rng.integers(len(held), count), self.td_steps)
+        ids, mask = replay.windows(replay.sample_ids(count, self.rng, self.history), self.td_steps)
         steps = replay[ids]
         rewards = reward(steps) if cached is None else cached[ids - held.start]
         if self.reward_std:

@@ -37,6 +37,11 @@ class ScriptedAnnotator(Annotator):
 
     def ask(self, items: Segments) -> None:
         rewards = self.ground_truth.segment_rewards(items)
+        if items.terminated is not None:  # a myopic teacher counts back from a pair's last step
+            steps = rewards.shape[-1]
+            real = items.mask.sum(-1).amax(-1)[:, None, None]
+            places = (torch.arange(steps, device=real.device) + real) % steps
+            rewards = torch.take_along_dim(rewards, places, -1)
         typical = self.ground_truth.recent_return() * self.segment_share
         truth = self.noise_model.perceive(Truth(rewards, rewards.sum(-1), typical))
         answered, nobody = torch.ones_like(items.mask[:, :1, 0]), torch.zeros_like(items.id[:, 0])

@@ -137,6 +137,12 @@ class RewardNet(nn.Module, ABC):
     @abstractmethod
     def forward(self, obs: Tensor, action: Tensor) -> Tensor: ...
 
+    def with_endings(
+        self, reward: Tensor, obs: Tensor, action: Tensor, terminated: Tensor, gamma: float
+    ) -> Tensor:
+        """These steps' rewards, where one that terminated also pays for all that follows it."""
+        return reward
+
 
 class RewardModel(Part):
     """Rewards are computed whenever they are read, so none can go stale."""
@@ -148,12 +154,20 @@ class RewardModel(Part):
     pretrained = False  # True if `net` starts from an earlier run's weights
     exploring = False  # True while it serves a stand-in reward before the first labels
     reset_critic = False  # whether what critics learned from the stand-in should be dropped
+    gamma = 0.99  # the algorithm's discount, on which the worth of an ending depends
 
     def __call__(self, steps: Transitions) -> Tensor:
         """A reward for each step, shaped like `steps.id`."""
         assert self.net is not None
         flat = steps.flatten()
-        return self.net(flat.obs, flat.action).view_as(steps.id)
+        reward = self.step_rewards(flat)
+        reward = self.net.with_endings(reward, flat.obs, flat.action, flat.terminated, self.gamma)
+        return reward.view_as(steps.id)
+
+    def step_rewards(self, steps: Transitions) -> Tensor:
+        """For a flat batch, as if no episode ended."""
+        assert self.net is not None
+        return self.net(steps.obs, steps.action)
 
     @property
     def version(self) -> Hashable:
@@ -186,6 +200,7 @@ class Algo(Part):
 
     needs: ClassVar[Needs] = ONLINE
     saved: ClassVar[tuple[str, ...]] = ("policy", "rng")
+    gamma = RewardModel.gamma
 
     def __init__(self, policy: Policy, rng: Stream, num_envs: int, n_steps: int) -> None:
         self.policy = policy

@@ -28,6 +28,7 @@ class PreferenceModel(nn.Module, ABC):
     members: int = 1
     batch_limit: int = 4096  # steps to put through at once
     sparse = False  # whether it is made to be trained with a penalty
+    endings = False  # whether it learns the worth of an ending, and so wants labels about them
 
     @abstractmethod
     def logits(self, items: Segments) -> Tensor:

@@ -1,8 +1,8 @@
 """The records that parts hand to each other."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -49,6 +49,7 @@ class Transitions(Record):
     terminated: Tensor
     truncated: Tensor
     id: Tensor  # time * num_envs + env
+    repeated: Tensor | None = None  # of new steps: those that `ReplayBuffer.real` leaves out
 
     def flatten(self) -> "Transitions":
         return self.map(lambda tensor: tensor.flatten(0, self.id.ndim - 1))
@@ -63,12 +64,15 @@ class Segments(Record):
         action: [pair, 2, step, ...].
         mask: [pair, 2, step], False after the episode's end.
         id: [pair, 2], of each segment's first step.
+        terminated: [pair, 2], whether its last step ended the episode, other than by a time
+            limit. None: no segment's did.
     """
 
     obs: Tensor  # stacked frames are kept once each, so then there are more of them than steps
     action: Tensor
     mask: Tensor
     id: Tensor
+    terminated: Tensor | None = None
 
     def lengths(self) -> Tensor:
         """Of each segment, in steps or, where its action is a text, in bytes."""
@@ -80,6 +84,41 @@ class Segments(Record):
         axis = self.mask.ndim - 1
         depth = self.obs.shape[axis] - self.mask.shape[axis] + 1
         return self.obs if depth == 1 else self.obs.unfold(axis, depth, 1).movedim(-1, axis + 1)
+
+    def padded(self, steps: int) -> "Segments":
+        """Filled up to so many steps with masked ones, and with `terminated` spelled out."""
+        axis, more = self.mask.ndim - 1, steps - self.mask.shape[-1]
+
+        def pad(values: Tensor) -> Tensor:
+            shape = *values.shape[:axis], more, *values.shape[axis + 1 :]
+            return torch.cat([values, values.new_zeros(shape)], axis)
+
+        ended = torch.zeros_like(self.mask[..., 0]) if self.terminated is None else self.terminated
+        return Segments(pad(self.obs), pad(self.action), pad(self.mask), self.id, ended)
+
+    def first(self, steps: int) -> "Segments":
+        """Of [pair, 2] segments, no more than so many steps, without their endings."""
+        kept = self.obs.shape[2] - self.mask.shape[2] + steps
+        return Segments(
+            self.obs[:, :, :kept], self.action[:, :, :steps], self.mask[..., :steps], self.id
+        )
+
+    def trimmed(self) -> "Segments":
+        """One pair, [2, step, ...], without the padding that both sides have."""
+        steps = int(self.mask.sum(-1).max())
+        return replace(self[None].first(steps)[0], terminated=self.terminated)
+
+    @staticmethod
+    def join(parts: Sequence["Segments"]) -> "Segments":
+        """One batch after another. If any has endings, all are padded to the longest."""
+        if any(part.terminated is not None for part in parts):
+            steps = max(part.mask.shape[-1] for part in parts)
+            parts = [part.padded(steps) for part in parts]
+        columns = [part.columns() for part in parts]
+        return Segments(**{name: torch.cat([own[name] for own in columns]) for name in columns[0]})
+
+    def columns(self) -> dict[str, Tensor]:
+        return {name: values for name, values in vars(self).items() if values is not None}
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from rlhf_lab.core.table import Columns, Table
 class ReplayBuffer(Stateful):
     """The latest `capacity` steps: a row for each moment, a column for each environment."""
 
-    saved: ClassVar[tuple[str, ...]] = ("table", "age", "cuts")
+    saved: ClassVar[tuple[str, ...]] = ("table", "age", "cuts", "repeats")
 
     def __init__(self, spec: Spec, num_envs: int, capacity: int, device: torch.device) -> None:
         self.num_envs = num_envs
@@ -26,6 +26,7 @@ class ReplayBuffer(Stateful):
         self.actions = ActionSpace(spec).to(device)
         self.age = torch.zeros(num_envs, dtype=torch.long, device=device)
         self.cuts = torch.zeros(0, dtype=torch.long, device=device)
+        self.repeats = self.cuts.clone()  # the ids of steps in which an environment only reset
 
     def __len__(self) -> int:
         return (self.table.stop - self._first_row) * self.num_envs
@@ -39,6 +40,9 @@ class ReplayBuffer(Stateful):
             name: getattr(steps, name) for name in ("action", "logp", "terminated", "truncated")
         }
         self.table.append({**columns, "age": ages[:-1], **self._obs_columns(steps)})
+        if steps.repeated is not None:
+            repeats = torch.cat([self.repeats, steps.id[steps.repeated]])
+            self.repeats = repeats[repeats >= self.id_range().start]
 
     def cut(self) -> None:
         """The running episodes were abandoned: count their last steps as truncated."""
@@ -56,8 +60,22 @@ class ReplayBuffer(Stateful):
 
     def sample(self, count: int, rng: Stream, history: int | None = None) -> Transitions:
         """Uniformly from the latest `history` steps, or from all."""
+        return self[self.sample_ids(count, rng, history)]
+
+    def sample_ids(self, count: int, rng: Stream, history: int | None = None) -> Tensor:
         held = self.id_range(history)
-        return self[held.start + rng.integers(len(held), count)]
+        if not len(self.repeats):
+            return held.start + rng.integers(len(held), count)
+        repeats = self.repeats[self.repeats >= held.start]
+        places = held.start + rng.integers(len(held) - len(repeats), count)
+        # Each repeat moves the places from its own on up by one.
+        return places + torch.searchsorted(
+            repeats - self.table.numbers(0, len(repeats)), places, right=True
+        )
+
+    def real(self, ids: Tensor) -> Tensor | slice:
+        """The rows of these flat ids to learn from: all, but where an environment only reset."""
+        return ~torch.isin(ids, self.repeats) if len(self.repeats) else slice(None)
 
     def id_range(self, history: int | None = None) -> range:
         """The ids of the latest `history` steps, or of all."""
@@ -89,13 +107,21 @@ class ReplayBuffer(Stateful):
         A segment has `length` steps, or is a whole short episode, or runs into a termination.
         That last kind is how an annotator gets to see what ends an episode.
         """
+        return self.starts_and_endings(length, history)[0]
+
+    def starts_and_endings(self, length: int, history: int) -> tuple[Tensor, Tensor]:
+        """`segment_starts`, and whether the segment from each runs into a termination."""
         ids = self.ids(history)
         row, env = ids // self.num_envs, ids % self.num_envs
         terminated, truncated = self._endings(row, env)
         time, last = row - row[0], len(ids) - 1
         end = torch.where(terminated | truncated, time, last).flip(0).cummin(0).values.flip(0)
         whole = (self.table.read("age", row, env) == 0) & truncated.gather(0, end)
-        return ids[(end - time + 1 >= length) | terminated.gather(0, end) | whole]
+        steps, terminates = end - time + 1, terminated.gather(0, end)
+        allowed = (steps >= length) | terminates | whole
+        if len(self.repeats):
+            allowed &= ~torch.isin(ids, self.repeats)
+        return ids[allowed], (terminates & (steps <= length))[allowed]
 
     def rewind(self, ids: Tensor, steps: int) -> Tensor:
         """The ids up to `steps` steps earlier in the same episodes."""
@@ -103,11 +129,13 @@ class ReplayBuffer(Stateful):
         room = torch.minimum(self.table.read("age", row, env), row - self._first_row)
         return ids - room.clamp(0, steps) * self.num_envs
 
-    def segments(self, starts: Tensor, length: int) -> Segments:
+    def segments(self, starts: Tensor, length: int, endings: bool = False) -> Segments:
+        """With `endings`, they say whether they terminated."""
         ids, mask = self.windows(starts, length)
         row, env = ids // self.num_envs, ids[..., :1] % self.num_envs
         action = self.actions.clip(self.table.read("action", row, env))
-        return Segments(self._segment_obs(row, env), action, mask, starts)
+        ended = self.table.read("terminated", row[..., -1], env[..., 0]) if endings else None
+        return Segments(self._segment_obs(row, env), action, mask, starts, ended)
 
     def _endings(self, row: Tensor, env: Tensor) -> tuple[Tensor, Tensor]:
         truncated = self.table.read("truncated", row, env)

@@ -3,6 +3,13 @@
 import torch
 from torch import Tensor
 
+LONGEST_HORIZON = 1000  # steps, for a discount of 1
+
+
+def horizon(gamma: float) -> float:
+    """Σ_k γ^k: what a reward of 1 at every step is worth."""
+    return 1 / (1 - gamma) if gamma < 1 else LONGEST_HORIZON
+
 
 def lambda_returns(
     reward: Tensor,

@@ -56,7 +56,7 @@ CREATE UNIQUE INDEX once ON answers (question, annotator) WHERE NOT undone;
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
-PAIR = "obs", "action", "mask", "id"
+PAIR = "obs", "action", "mask", "id", "terminated"
 # The count of labels that stand, for a row of `questions`.
 LABELS = "(SELECT COUNT(label) FROM answers WHERE question = number AND NOT undone)"
 
@@ -148,7 +148,11 @@ class AnswerLog:
     def add(self, questions: Sequence[Question]) -> None:
         rows = []
         for one in questions:
-            arrays = {name: getattr(one.pair, name).cpu().numpy() for name in PAIR if one.pair}
+            arrays = (
+                {name: x.cpu().numpy() for name, x in one.pair.columns().items()}
+                if one.pair
+                else {}
+            )
             for side, scene in enumerate(one.scenes):
                 arrays |= {f"{side}_{name}": values for name, values in scene.items()}
             texts = one.texts and json.dumps(one.texts)
@@ -323,7 +327,7 @@ def question_texts(file: TextPreferences, row: int) -> dict[str, Content]:
 
 
 def as_labels(questions: Sequence[Question], answers: Sequence[Answer], who: list[int]) -> Labels:
-    pairs = Segments(*(torch.stack([getattr(q.pair, name) for q in questions]) for name in PAIR))
+    pairs = Segments.join([question.segments[None] for question in questions])
     target = torch.tensor([[[1 - answer.label, answer.label]] for answer in answers])
     given = torch.ones(len(answers), 1, dtype=torch.bool)
     return Labels(pairs, target, given, torch.tensor(who), ~given[:, 0])

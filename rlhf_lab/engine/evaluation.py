@@ -9,7 +9,7 @@ from torch import Tensor
 
 from rlhf_lab.core.ground_truth import GroundTruth
 from rlhf_lab.core.parts import Actor, Policy, RewardModel, RewardNet
-from rlhf_lab.core.records import Labels
+from rlhf_lab.core.records import Labels, Transitions
 from rlhf_lab.core.replay import ReplayBuffer
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.rewards.learned import LearnedReward
@@ -90,10 +90,15 @@ def sample_rewards(
     if reward.net is None or not len(ids):
         return NO_SAMPLE
     ids = ids[Stream(0, "reward sample", ids.device).permutation(len(ids))[:REWARD_SAMPLE]]
-    batches = (replay[piece] for piece in ids.split(512))
-    learned = torch.cat([reward.net(steps.obs, steps.action) for steps in batches])
+    learned = torch.cat([_paid(reward.net, replay[piece]) for piece in ids.split(512)])
     columns = learned.double(), ground_truth.reward(ids).double(), ids
     return RewardSample(*(column.cpu().numpy() for column in columns))
+
+
+def _paid(net: RewardNet, steps: Transitions) -> Tensor:
+    """With an ending's worth as the labels gave it, and not over any learner's horizon."""
+    reward = net(steps.obs, steps.action)
+    return net.with_endings(reward, steps.obs, steps.action, steps.terminated, gamma=0)
 
 
 @torch.no_grad()

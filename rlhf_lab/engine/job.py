@@ -160,7 +160,9 @@ def _take_weights(name: str, network: nn.Module | None, earlier: nn.Module) -> N
     try:
         if network is None:
             raise RuntimeError
-        network.load_state_dict(earlier.state_dict())
+        # A reward of release 0.2 knows no endings, which then start from nothing.
+        blank = {key: x for key, x in network.state_dict().items() if key.startswith("absorbing")}
+        network.load_state_dict(blank | earlier.state_dict())
     except RuntimeError:
         group = "algo" if name == "policy" else "reward_model"
         raise LabError(

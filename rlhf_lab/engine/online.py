@@ -6,6 +6,7 @@ from rlhf_lab.config.build import Builder
 from rlhf_lab.config.validate import RunSettings
 from rlhf_lab.core.frames import FrameReplayBuffer
 from rlhf_lab.core.parts import Algo, Env
+from rlhf_lab.core.preference_model import PreferenceModel
 from rlhf_lab.core.records import Metrics
 from rlhf_lab.core.replay import ReplayBuffer
 from rlhf_lab.core.state import State
@@ -31,7 +32,10 @@ class OnlineLoop(Job[Env, Algo]):
         self.replay = kind(spec, num_envs, history, self.device)
         self.ground_truth.open(num_envs, self.replay.table.capacity)
         self.env.start(num_envs)
-        self.warn_of_length = self.reward_model.net is not None and spec.episode_steps > 1
+        self.reward_model.gamma = self.algo.gamma
+        net = self.reward_model.net
+        priced = isinstance(net, PreferenceModel) and net.endings
+        self.warn_of_length = net is not None and spec.episode_steps > 1 and not priced
 
     def iterate(self) -> Metrics:
         steps = collect(self.env, self.algo, self.ground_truth, self.clock)

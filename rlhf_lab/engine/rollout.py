@@ -20,10 +20,10 @@ def collect(env: Env, algo: Algo, ground_truth: GroundTruth, clock: Clock) -> Tr
     length = min(algo.n_steps, -((clock.step - clock.total) // algo.num_envs))
     ids = torch.arange(clock.step, clock.step + length * algo.num_envs, device=algo.rng.device)
     if env.on_tensors is None:
-        columns = _on_arrays(env, algo, ground_truth, clock, length)
+        columns, repeated = _on_arrays(env, algo, ground_truth, clock, length), None
     else:
-        columns = _on_tensors(env.on_tensors, algo, ground_truth, clock, length)
-    return Transitions(*columns, ids.view(length, -1))
+        columns, repeated = _on_tensors(env.on_tensors, algo, ground_truth, clock, length)
+    return Transitions(*columns, ids.view(length, -1), repeated)
 
 
 def _on_arrays(
@@ -55,7 +55,7 @@ def _on_arrays(
 
 def _on_tensors(
     env: OnTensors, algo: Algo, ground_truth: GroundTruth, clock: Clock, length: int
-) -> Columns:
+) -> tuple[Columns, Tensor | None]:
     """It waits for the device only at the end, to check the steps and to total their rewards."""
     rows = []
     for _ in range(length):
@@ -64,10 +64,12 @@ def _on_tensors(
         outcome = {name: x for name, x in vars(env.step(action)).items() if x is not None}
         rows.append({"obs": obs, "action": action, "logp": logp} | outcome)
     steps = {name: torch.stack([row[name] for row in rows]) for name in rows[0]}
-    obs, action, logp = steps["obs"], steps["action"], steps["logp"]
-    if (repeated := steps.get("repeated")) is not None:  # those hold an earlier action
-        scores = algo.policy.score(obs.flatten(0, 1), action.flatten(0, 1))
-        logp = torch.where(repeated[..., None], scores.logp.view_as(logp), logp)
+    obs, action, logp, repeated = (
+        steps["obs"],
+        steps["action"],
+        steps["logp"],
+        steps.get("repeated"),
+    )
 
     if not torch.stack([steps[name].isfinite().all() for name in CHECKED]).all():
         raise LabError(
@@ -79,4 +81,4 @@ def _on_tensors(
     ground_truth.record_steps(
         reward, ended, repeated=None if repeated is None else repeated.cpu().numpy()
     )
-    return obs, action, steps["next_obs"], logp, *endings
+    return (obs, action, steps["next_obs"], logp, *endings), repeated

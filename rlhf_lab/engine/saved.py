@@ -19,6 +19,7 @@ from rlhf_lab.engine.chat.saved import TunedChat
 from rlhf_lab.engine.checkpoint import DAMAGE, Checkpoints
 from rlhf_lab.engine.folder import RunFolder, check_format
 from rlhf_lab.engine.hardware import pick_device
+from rlhf_lab.migrations.configs import with_settings_of_0_2
 from rlhf_lab.text.codec import TextCodec
 
 RunPath = str | os.PathLike[str]
@@ -85,7 +86,7 @@ class SavedRun:
 class SavedReward:
     """A reward that `fit_reward` has saved: one file, which loads with `weights_only=True`."""
 
-    NAME, FORMAT = "reward.pt", 1
+    NAME, FORMAT = "reward.pt", 2
 
     def __init__(self, folder: Path, device: str = "cpu") -> None:
         path, self.device = folder / self.NAME, pick_device(device)
@@ -94,6 +95,8 @@ class SavedReward:
             check_format(content["format"], self.FORMAT, path)
             self.spec = read_spec(content["spec"])
             self.config: Config = content["config"]
+            if content["format"] == 1:
+                self.config = with_settings_of_0_2(self.config)
             builder = Builder(self.config, self.device, self.spec)
             self.net: RewardNet = builder.part("reward_model.net")
             self.net.load_state_dict(content["weights"])

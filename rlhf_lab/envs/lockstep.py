@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import spaces
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 from torch import Tensor
 
 from rlhf_lab.core.action_space import ActionSpace
@@ -24,8 +24,9 @@ FINAL_OBS = "final_obs", "final_observation"  # Gymnasium's key, and its name be
 class Lockstep:
     """Whichever way the environment resets, every step that it reports really happened.
 
-    By Gymnasium's default, the step after an episode's end only resets. That step is reported as
-    the episode's last one over again, since the replay needs a step from every environment.
+    By Gymnasium's default, the step after an episode's end only resets. Gymnasium's own vector
+    classes can be reset at once instead. With any other, the replay still needs a step from every
+    environment, so it gets the last one over again, marked as `repeated` and never learned from.
     """
 
     def __init__(
@@ -38,6 +39,8 @@ class Lockstep:
         self.envs, self.device, self.blamed = envs, device, blamed
         self.codec, self.actions = Codec.of(spec), ActionSpace(spec).to(device)
         self.mode = AutoresetMode(envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        if self.mode == AutoresetMode.NEXT_STEP and type(envs) in (SyncVectorEnv, AsyncVectorEnv):
+            self.mode = AutoresetMode.DISABLED
 
     def reset(self, seed: int) -> None:
         with self.blamed():

@@ -22,19 +22,33 @@ from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Count
 from rlhf_lab.envs.simulator import Simulator, VecEnv
 
+# envpool gives a task the fields of its whole domain. These are not in dm_control's task.
+BALL, TERRAIN = ("ball_state", "target_position"), ("origin", "rangefinder")
+BODY = "joint_angles", "head_height", "extremities", "torso_vertical", "com_velocity"
+FOREIGN_FIELDS: dict[str, tuple[str, ...]] = {
+    **{f"Dog{task}-v1": BALL for task in ("Run", "Stand", "Trot", "Walk")},
+    "FingerSpin-v1": ("target_position", "dist_to_target"),
+    "FishUpright-v1": ("target",),
+    **{f"Humanoid{task}-v1": ("position",) for task in ("Run", "Stand", "Walk")},
+    "HumanoidRunPureState-v1": BODY,
+    "QuadrupedEscape-v1": BALL,
+    "QuadrupedFetch-v1": TERRAIN,
+    **{f"Quadruped{task}-v1": BALL + TERRAIN for task in ("Run", "Walk")},
+}
+
 
 class PoolVecEnv(VecEnv):
     """A pool is seeded once, when it is made, so the seeds of single episodes go unused."""
 
-    def __init__(self, pool: Any) -> None:
-        self.pool = pool
+    def __init__(self, pool: Any, left_out: Sequence[str] = ()) -> None:
+        self.pool, self.left_out = pool, left_out
 
     def reset(self, which: Sequence[int], seeds: Sequence[int]) -> Sequence[Any]:
-        return _flat(self.pool.reset(np.array(which, np.int32))[0])
+        return self._flat(self.pool.reset(np.array(which, np.int32))[0])
 
     def step(self, which: Sequence[int], actions: np.ndarray) -> tuple[Any, ...]:
         obs, *ending, info = self.pool.step(actions, np.array(which, np.int32))
-        return _flat(obs), *ending, info.get("success", np.full(len(which), np.nan))
+        return self._flat(obs), *ending, info.get("success", np.full(len(which), np.nan))
 
     def render(self) -> np.ndarray:
         return self.pool.render()[0]
@@ -42,11 +56,11 @@ class PoolVecEnv(VecEnv):
     def close(self) -> None:
         self.pool.close()
 
-
-def _flat(obs: Any) -> Any:
-    if not isinstance(obs, dict):
-        return obs
-    return np.concatenate([part.reshape(len(part), -1) for part in obs.values()], axis=1)
+    def _flat(self, obs: Any) -> Any:
+        if not isinstance(obs, dict):
+            return obs
+        parts = (part for name, part in obs.items() if name not in self.left_out)
+        return np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)
 
 
 def _prepare_rendering() -> bool:
@@ -65,6 +79,7 @@ class PoolEnv(Simulator):
     Args:
         segment_steps: The length of each segment in a pair.
         train_episode_steps: A shorter limit in training, which then sees more starting states.
+        domain_fields: In DeepMind Control, also observe the fields of the domain's other tasks.
     """
 
     replayable = False
@@ -78,11 +93,13 @@ class PoolEnv(Simulator):
         episode_steps: Count | None = None,
         kwargs: dict[str, Any] | None = None,
         train_episode_steps: Count | None = None,
+        domain_fields: bool = False,
     ) -> None:
         self.train_episode_steps = train_episode_steps
         self.can_render = _prepare_rendering()
         self.envpool = require("envpool", suite)
         self.pool_id = self._find(suite, id)
+        self.left_out = () if domain_fields else FOREIGN_FIELDS.get(self.pool_id, ())
         self.kwargs = (kwargs or {}) | (
             {"max_episode_steps": episode_steps} if episode_steps else {}
         )
@@ -106,7 +123,7 @@ class PoolEnv(Simulator):
                 self.pool_id, num_envs=count, num_threads=threads, seed=seed, **options
             )
             _ = pool.observation_space, pool.action_space  # made on first use, with that warning
-        return PoolVecEnv(pool)
+        return PoolVecEnv(pool, self.left_out)
 
     def _find(self, suite: str, name: str) -> str:
         """walker-walk is WalkerWalk-v1 there, and button-press is MetaWorld/ButtonPress-v3."""

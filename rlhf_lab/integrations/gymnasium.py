@@ -26,20 +26,25 @@ class LearnedRewardWrapper(gymnasium.Wrapper, gymnasium.utils.RecordConstructorA
         run: A folder, or the result of `load_reward` or `fit_reward`. Fitting that further
             takes effect at once.
         device: For a reward that is loaded.
+        gamma: The learner's discount, on which the worth of an ending depends.
     """
 
     def __init__(
-        self, env: gymnasium.Env, run: RunPath | FittedReward, device: str = "cpu"
+        self,
+        env: gymnasium.Env,
+        run: RunPath | FittedReward,
+        device: str = "cpu",
+        gamma: float = 0.99,
     ) -> None:
         source = os.fspath(run) if isinstance(run, str | os.PathLike) else run
         gymnasium.utils.RecordConstructorArgs.__init__(
-            self, run=source, device=device, _disable_deepcopy=True
+            self, run=source, device=device, gamma=gamma, _disable_deepcopy=True
         )
         gymnasium.Wrapper.__init__(self, env)
         reward = load_reward(source, device) if isinstance(source, str) else source
         if not (isinstance(reward, FittedReward) and isinstance(reward.codec, Codec)):
             raise LabError("This run's reward is for text. Call rlhf_lab.load_reward(run) instead.")
-        self.learned_reward = reward
+        self.learned_reward, self.gamma = reward, gamma
         for name, space in ("obs", env.observation_space), ("action", env.action_space):
             own, trained = describe(space), reward.codec.descriptions[name]
             if _layout(own) != _layout(trained):
@@ -53,7 +58,7 @@ class LearnedRewardWrapper(gymnasium.Wrapper, gymnasium.utils.RecordConstructorA
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         obs, true_reward, terminated, truncated, info = self.env.step(action)
-        reward = float(self.learned_reward([self._obs], [action])[0])
+        reward = float(self.learned_reward([self._obs], [action], [terminated], self.gamma)[0])
         self._obs = copy.deepcopy(obs)
         return obs, reward, terminated, truncated, info | {"true_reward": true_reward}
 

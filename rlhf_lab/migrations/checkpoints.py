@@ -2,9 +2,13 @@
 
 from typing import Any
 
-from rlhf_lab.core.nodes import select
+import torch
 
-FORMAT = 2
+from rlhf_lab.core.nodes import select
+from rlhf_lab.core.rng import CPU
+from rlhf_lab.core.table import Table
+
+FORMAT = 3
 
 
 def migrated(state: dict[str, Any], stored_format: int) -> dict[str, Any]:
@@ -27,7 +31,15 @@ def _from_format_1(state: dict[str, Any]) -> None:
         feedback.setdefault("sampler", {})
 
 
-STEPS = {1: _from_format_1}
+def _from_format_2(state: dict[str, Any]) -> None:
+    loop = state["loop"]
+    if "replay" in loop:
+        loop["replay"]["repeats"] = torch.zeros(0, dtype=torch.long)
+    if (store := select(loop, "reward_model.feedback.store")) is not None:
+        store["with_endings"] = Table(CPU).state_dict()
+
+
+STEPS = {1: _from_format_1, 2: _from_format_2}
 
 
 def _copy(state: dict[str, Any] | None, old: str, new: str) -> None:

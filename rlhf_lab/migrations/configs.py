@@ -2,9 +2,11 @@
 
 import copy
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
-from rlhf_lab.core.nodes import Config, flatten, select
+from rlhf_lab.core.errors import LabError
+from rlhf_lab.core.nodes import Config, flatten, is_part, parameters, select, target
 from rlhf_lab.migrations.wiring import MOVED_KEYS, RENAMED, wired
 
 FORMAT = 3  # of `run.yaml` and `sweep.json`
@@ -31,6 +33,10 @@ SAMPLERS_0_1 = {
 }
 # Release 0.2's modules and classes that have moved since.
 NAMES_0_2: dict[str, str] = {}
+SETTINGS_0_2: dict[str, Config] = {
+    "env": {"domain_fields": True},
+    "reward_model.net": {"endings": False},
+}
 
 
 def migrated(config: Config, stored_format: int) -> Config:
@@ -67,7 +73,17 @@ def _from_format_1(config: Config) -> Config:
 def _from_format_2(config: Config) -> Config:
     """Release 0.2 stored 0.1's keys as they came, and wired them each time that it built a part."""
     config.pop("reward_network", None)  # it only filled in `reward_model.net._target_`
-    return wired(_renamed_classes(config, NAMES_0_2))
+    return with_settings_of_0_2(wired(_renamed_classes(config, NAMES_0_2)))
+
+
+def with_settings_of_0_2(config: Config) -> Config:
+    """Writes out what its parts did, where their defaults have changed since."""
+    for path, settings in SETTINGS_0_2.items():
+        if is_part(node := select(config, path)):
+            with suppress(LabError):  # a saved network loads without the user's other modules
+                taken = parameters(target(node, path))
+                node.update({key: value for key, value in settings.items() if key in taken} | node)
+    return config
 
 
 STEPS = {1: _from_format_1, 2: _from_format_2}

@@ -16,6 +16,7 @@ from rlhf_lab.core.settings import Count, Widths
 from rlhf_lab.core.spec import Spec
 from rlhf_lab.nets.additive import AdditiveMlp
 from rlhf_lab.nets.encoders import as_picture, batch_limit
+from rlhf_lab.nets.ending import AbsorbingState, bounded_scores
 from rlhf_lab.nets.layers import Normaliser, on_columns, stacked_mlp
 from rlhf_lab.nets.sparse import SparseMlp
 
@@ -73,6 +74,9 @@ class Ensemble(RewardNet, PreferenceModel):
     def recalibrate(self, items: Segments) -> None:
         """Shown the items of the labels, before each round of fitting to them."""
 
+    def measure_endings(self, items: Segments) -> None:
+        """Likewise, even where its inputs keep their scales."""
+
     def logits(self, items: Segments) -> Tensor:
         """Each member's scores, [E, B, P, K], for items of its own: of a pair, its two returns."""
         reward = self.rewards(items.observations().flatten(1, 3), items.action.flatten(1, 3))
@@ -103,6 +107,7 @@ class RewardEnsemble(Ensemble):
         additive: With `sparse`, use `AdditiveMlp` instead, which is for dozens of inputs.
         bfloat16: Compute the MLP in it. That halves the time of wide layers, where the hardware
             has the type. Weights and rewards stay in float32.
+        endings: Learn what it is worth that an episode terminates.
     """
 
     tasks = ("control",)
@@ -117,6 +122,7 @@ class RewardEnsemble(Ensemble):
         sparse: bool = False,
         additive: bool = False,
         bfloat16: bool = False,
+        endings: bool = True,
     ) -> None:
         super().__init__()
         self.members = members
@@ -138,6 +144,8 @@ class RewardEnsemble(Ensemble):
             if self.sparse
             else stacked_mlp(members, size, hidden, "leaky_relu")
         )
+        self.endings = endings
+        self.absorbing = AbsorbingState(members, size) if endings else None
 
     def calibrate(self, steps: Transitions) -> None:
         self._observe(steps.obs, steps.action)
@@ -155,6 +163,15 @@ class RewardEnsemble(Ensemble):
             logged = bool((items.id == ELSEWHERE).all())
             self._observe(items.obs[items.mask], items.action[items.mask], logged)
 
+    @property
+    def knows_endings(self) -> bool:
+        """Whether its labels have shown any."""
+        return self.absorbing is not None and self.absorbing.span > 0
+
+    def measure_endings(self, items: Segments) -> None:
+        if self.absorbing is not None and items.terminated is not None:
+            self.absorbing.measure(items.mask, items.terminated)
+
     def complexity(self) -> Tensor:
         lasso = self.mlp.lasso() if isinstance(self.mlp, SparseMlp | AdditiveMlp) else 0
         return super().complexity() + lasso
@@ -167,9 +184,46 @@ class RewardEnsemble(Ensemble):
             if logged:
                 self.normaliser.use_exact_scale()
 
-    def rewards(self, obs: Tensor, action: Tensor) -> Tensor:
+    def logits(self, items: Segments) -> Tensor:
+        if self.absorbing is None or items.terminated is None:
+            return super().logits(items)
+        mask, steps = items.mask, (items.observations(), items.action)
+        members = torch.arange(len(mask), device=mask.device)[:, None]
+
+        def at(places: Tensor) -> list[Tensor]:
+            return [column.flatten(1, 3)[members, places] for column in steps]
+
+        real = mask.flatten(1)
+        if torch.compiler.is_compiling():
+            reward = self.rewards(*(column.flatten(1, 3) for column in steps))
+        else:  # most steps are padding, and are skipped
+            places = (~real).argsort(dim=1, stable=True)[:, : int(real.sum(1).max())]
+            reward = self.rewards(*at(places))
+            reward = reward.new_zeros(real.shape).scatter(1, places, reward)
+        numbered = torch.arange(real.shape[1], device=mask.device).view(mask.shape[1:])
+        worth = self.absorbing(self._inputs(*at((numbered * mask).amax(-1).flatten(1))))
+        reward = reward.view_as(mask) * mask
+        returns = reward.sum(-1) + worth.view_as(items.terminated) * items.terminated
+        bounded = bounded_scores(returns, reward)
+        return torch.where(items.terminated.any(-1, keepdim=True), bounded, returns).unsqueeze(-2)
+
+    @torch.no_grad()
+    def with_endings(
+        self, reward: Tensor, obs: Tensor, action: Tensor, terminated: Tensor, gamma: float
+    ) -> Tensor:
+        if self.absorbing is None or not (self.knows_endings and terminated.any()):
+            return reward
+        inputs = self._inputs(self.share(obs[terminated]), self.share(action[terminated]))
+        # Labels cannot tell the last step's own reward from the ending's, so both are repeated.
+        worth = reward[terminated] + self.absorbing(inputs).mean(0)
+        return reward.masked_scatter(terminated, self.absorbing.repeats(gamma) * worth)
+
+    def _inputs(self, obs: Tensor, action: Tensor) -> Tensor:
         columns = torch.cat([self.encoder(obs).mT, self.actions.features(action).mT], 1)
-        inputs = self.normaliser(columns.mT)  # which keeps that layout
+        return self.normaliser(columns.mT)  # which keeps that layout
+
+    def rewards(self, obs: Tensor, action: Tensor) -> Tensor:
+        inputs = self._inputs(obs, action)
         if self.in_bfloat16:
             with torch.autocast(inputs.device.type, torch.bfloat16):
                 reward = self._in_pieces(inputs).float()

@@ -10,18 +10,20 @@ from torch import Tensor
 from rlhf_lab.core.clock import Clock
 from rlhf_lab.core.errors import LabError, check_shape
 from rlhf_lab.core.parts import Annotator, Needs
-from rlhf_lab.core.records import Labels
+from rlhf_lab.core.records import Labels, Segments
 from rlhf_lab.core.replay import ReplayBuffer
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Count, Fraction, Natural
 from rlhf_lab.core.spec import COMPARABLE, Spec
 from rlhf_lab.nets.ensemble import Ensemble
+from rlhf_lab.queries.endings import CANDIDATES, ending_pairs, ending_share, pick_endings
 from rlhf_lab.queries.samplers import QuerySampler, Uniform
 from rlhf_lab.queries.source import LabelSource
 
 log = logging.getLogger(__name__)
 
 PICTURE_BYTES = 2**30  # the most that pictures kept only for queries may take up
+PROBING_SHARE = 0.1  # of a round, while every label is a tie. The rest is kept for later rounds
 
 
 class Feedback(LabelSource):
@@ -33,6 +35,8 @@ class Feedback(LabelSource):
         schedule: Whether rounds stay the same size, shrink or grow.
         sampler: Picks the pairs. None: at random.
         spread: With `every=None`, the share of the run that the rounds are spread over.
+        ending_steps: The length of the segments in pairs that are asked about an ending. An
+            ending can be weighed only against this many steps of going on.
     """
 
     needs: ClassVar[Needs] = {
@@ -55,6 +59,7 @@ class Feedback(LabelSource):
         candidates: Count = 10,
         history: Count = 1_000_000,
         spread: Fraction = 0.5,
+        ending_steps: Count = 50,
     ) -> None:
         super().__init__(annotator, rng)
         if budget is None and annotator.takes_questions:
@@ -72,7 +77,10 @@ class Feedback(LabelSource):
             self.sampler.idle_settings = ("sampler",)
         self.length, self.group = spec.segment_steps, spec.group
         self.history = history
+        self.ending_steps = max(self.length, min(ending_steps, spec.episode_steps))
         if spec.pixels:
+            self.ending_steps = self.length  # longer ones would take too much memory
+            self.idle_settings += ("ending_steps",)
             stored = spec.obs_shape[1:] if spec.stacked_frames else (2, *spec.obs_shape)
             self.history = min(history, PICTURE_BYTES // math.prod(stored))
         self.asked = 0
@@ -83,7 +91,7 @@ class Feedback(LabelSource):
         spent = self.asked == self.budget if self.annotator.takes_questions else len(self.store)
         if spent or clock.step < (self.next_round or self.first_step(clock)):
             return
-        starts = replay.segment_starts(self.length, self.history)
+        starts, ends = replay.starts_and_endings(self.length, self.history)
         if self.group > 1:  # only whole groups
             members = torch.bincount(starts // self.group)
             starts = starts[members[starts // self.group] == self.group]
@@ -99,21 +107,18 @@ class Feedback(LabelSource):
             self.recall()
             return
         count = self._count_due(clock)
-        uniform = self.random or not len(self.store)
-        drawn = count if uniform else count * self.candidates
-        for size in drawn, 2 * drawn, 8 * drawn:  # more only if the annotator turns some down
-            pairs = replay.segments(starts[self._draw_pairs(len(starts), size)], self.length)
-            if len(pairs := self.annotator.worth_asking(pairs)[:drawn]) >= count:
-                break
-        if not (count := min(count, len(pairs))):
-            return
-        if not uniform:
-            picked = self.sampler.select(count, pairs, self.store.all().items, net)
-            rows = torch.as_tensor(picked, device=starts.device)
-            check_shape(self.sampler, "select", rows, (count,), "the rows of `count` candidates")
-            pairs = pairs[rows]
-        self.annotator.ask(pairs)
-        self.asked += count
+        endings, parts = net.endings and bool(ends.any()), []
+        if endings:
+            parts.append(self._about_endings(count, replay, net))
+            count -= len(parts[0])
+            starts = starts[~ends] if (~ends).sum() > 1 else starts
+        elif net.endings and self.store.only_ties() and not self._last_round(clock):
+            count = min(count, max(self.annotator.batch, math.ceil(PROBING_SHARE * count)))
+        if count:
+            parts.append(self._pick(count, replay, starts, net, endings))
+        if len(pairs := Segments.join(parts)):
+            self.annotator.ask(pairs)
+            self.asked += len(pairs)
 
     def train_sets(self, fresh: bool) -> list[Labels]:
         """Labels that come all at once are still fitted in so many rounds."""
@@ -122,6 +127,32 @@ class Feedback(LabelSource):
     def first_step(self, clock: Clock) -> int:
         """Any sooner, a round would be spent on a handful of steps."""
         return min(self.wait_steps, clock.total // 10)
+
+    def _about_endings(self, count: int, replay: ReplayBuffer, net: Ensemble) -> Segments:
+        """Their share of a round of `count` pairs."""
+        count = math.ceil(ending_share(self.store.all() if len(self.store) else None) * count)
+        lengths = self.length, self.ending_steps
+        drawn = ending_pairs(replay, CANDIDATES * count, lengths, self.history, self.rng)
+        drawn = self.annotator.worth_asking(drawn)
+        return pick_endings(count, drawn, net) if len(self.store) else drawn[:count]
+
+    def _pick(
+        self, count: int, replay: ReplayBuffer, starts: Tensor, net: Ensemble, endings: bool
+    ) -> Segments:
+        """Up to `count` pairs, by the sampler."""
+        uniform = self.random or not len(self.store)
+        drawn = count if uniform else count * self.candidates
+        for size in drawn, 2 * drawn, 8 * drawn:  # more only if the annotator turns some down
+            firsts = starts[self._draw_pairs(len(starts), size)]
+            pairs = self.annotator.worth_asking(replay.segments(firsts, self.length, endings))
+            if len(pairs := pairs[:drawn]) >= count:
+                break
+        if uniform or not (count := min(count, len(pairs))):
+            return pairs
+        picked = self.sampler.select(count, pairs, self.store.all().items.first(self.length), net)
+        rows = torch.as_tensor(picked, device=starts.device)
+        check_shape(self.sampler, "select", rows, (count,), "the rows of `count` candidates")
+        return pairs[rows]
 
     def _draw_pairs(self, size: int, count: int) -> Tensor:
         """[count, 2] different rows out of `size`, from one group where steps come in groups."""
@@ -148,8 +179,10 @@ class Feedback(LabelSource):
         self.next_round = due
         remaining = self.budget - self.asked
         # Rounds that are spread over the run for the user must not leave any of the budget over.
-        last_chance = self.every is None and (due >= clock.total or clock.done)
-        return remaining if last_chance else min(count, remaining)
+        return remaining if self._last_round(clock) else min(count, remaining)
+
+    def _last_round(self, clock: Clock) -> bool:
+        return self.every is None and ((self.next_round or 0) >= clock.total or clock.done)
 
 
 def round_size(base: int, schedule: str, step: int, total: int) -> int:

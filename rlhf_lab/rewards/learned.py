@@ -10,6 +10,7 @@ from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.parts import Needs, RewardModel
 from rlhf_lab.core.records import Labels, Metrics, Transitions
 from rlhf_lab.core.replay import ReplayBuffer
+from rlhf_lab.core.returns import horizon
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Count
 from rlhf_lab.core.spec import ACTING, NUMERIC, Spec
@@ -40,6 +41,7 @@ class LearnedReward(RewardModel, FitsOffline):
     }
     saved = ("net", "trainer", "feedback", "entropy", "rng", "exploring", "warm_updates_done")
     net: Ensemble
+    only_ties: bool | None = None  # None until the first update, also of a resumed run
 
     def __init__(
         self,
@@ -70,14 +72,17 @@ class LearnedReward(RewardModel, FitsOffline):
         trainer.set_rounds(labels.rounds)
 
     def __call__(self, steps: Transitions) -> Tensor:
-        flat = steps.flatten()
+        """Ties alone teach nothing. A cost, which an ending does not escape, leads to exploring."""
+        if self.only_ties:
+            return -1 - steps.terminated * (horizon(self.gamma) - 1)
+        return super().__call__(steps)
+
+    def step_rewards(self, steps: Transitions) -> Tensor:
         if self.exploring:
-            reward = self.entropy.reward(flat.obs, centred=self.warm_start)
-        elif self.bonus:
-            reward = self.bonus(self.net.member_rewards(flat.obs, flat.action), self.step)
-        else:
-            reward = self.net(flat.obs, flat.action)
-        return reward.view_as(steps.id)
+            return self.entropy.reward(steps.obs, centred=self.warm_start)
+        if self.bonus:
+            return self.bonus(self.net.member_rewards(steps.obs, steps.action), self.step)
+        return super().step_rewards(steps)
 
     @property
     def version(self) -> tuple[int, int] | None:
@@ -108,6 +113,8 @@ class LearnedReward(RewardModel, FitsOffline):
             metrics |= self._test_on(labels)
             self.trainer.augmentation.receive(labels, replay)
             metrics["labels/count"] = self.feedback.store.all().count
+        if labels is not None or self.only_ties is None:
+            self.only_ties = self.net.endings and self.feedback.store.only_ties()
         return metrics | self._fit(self.feedback.train_sets(fresh=labels is not None))
 
     def fit_epoch(self) -> Metrics:
@@ -149,9 +156,13 @@ class LearnedReward(RewardModel, FitsOffline):
         return metrics
 
 
-def fit_round(trainer: RewardTrainer, net: Ensemble, labels: Labels) -> Metrics:
+def fit_round(
+    trainer: RewardTrainer, net: Ensemble, labels: Labels, rescale: bool = True
+) -> Metrics:
     """Scales the network's inputs to these labels' items, and fits it."""
-    if not trainer.updates:
-        net.calibrate_on_items(labels.items)
-    net.recalibrate(labels.items)
+    if rescale:
+        if not trainer.updates:
+            net.calibrate_on_items(labels.items)
+        net.recalibrate(labels.items)
+    net.measure_endings(labels.items)
     return trainer.fit(labels)

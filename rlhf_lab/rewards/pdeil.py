@@ -11,6 +11,7 @@ from rlhf_lab.core.clock import Clock
 from rlhf_lab.core.parts import Needs, RewardModel, RewardNet
 from rlhf_lab.core.records import Metrics
 from rlhf_lab.core.replay import ReplayBuffer
+from rlhf_lab.core.returns import horizon
 from rlhf_lab.core.rng import CPU, Stream
 from rlhf_lab.core.settings import Count, Fraction
 from rlhf_lab.core.spec import VECTORS, Spec
@@ -22,18 +23,24 @@ MAX_LOG_REWARD = 40.0  # the square of a reward must still fit a float32
 
 
 class DensityRatio(RewardNet):
-    """PDEIL's reward, ρ_E(s)·π_E(a|s) / (α·ρ_E(s) + (1 - α)·ρ_π(s)) (Liu et al., 2021)."""
+    """PDEIL's reward, ρ_E(s)·π_E(a|s) / (α·ρ_E(s) + (1 - α)·ρ_π(s)) (Liu et al., 2021).
+
+    Args:
+        endings: Where the expert's episodes terminate, go on paying a last step's reward.
+    """
 
     centre: Tensor
     scale: Tensor
+    absorbing: Tensor | None  # the share of the expert's episodes that terminate
 
-    def __init__(self, spec: Spec, alpha: Fraction = 0.5) -> None:
+    def __init__(self, spec: Spec, alpha: Fraction = 0.5, endings: bool = True) -> None:
         super().__init__()
         self.alpha, self.size = alpha, spec.obs_shape[0]
         self.actions = ActionSpace(spec)
         width = self.size + len(spec.low)
         self.register_buffer("centre", torch.zeros(width, dtype=torch.float64))
         self.register_buffer("scale", torch.ones(width, dtype=torch.float64))
+        self.register_buffer("absorbing", torch.zeros(()) if endings else None)
         self.expert_states, self.learner_states = Gaussian(self.size), Gaussian(self.size)
         self.expert: ActionClassifier | Gaussian
         self.expert = ActionClassifier(self.size, spec.choices) if spec.choices else Gaussian(width)
@@ -69,6 +76,14 @@ class DensityRatio(RewardNet):
     def forward(self, obs: Tensor, action: Tensor) -> Tensor:
         return self.log_reward(obs, action).clamp(max=MAX_LOG_REWARD).exp().float()
 
+    def with_endings(
+        self, reward: Tensor, obs: Tensor, action: Tensor, terminated: Tensor, gamma: float
+    ) -> Tensor:
+        """Every reward is positive, so the learner would otherwise shun the expert's own goal."""
+        if self.absorbing is None:
+            return reward
+        return reward * (1 + terminated * self.absorbing * (horizon(gamma) - 1))
+
     def _joint(self, obs: Tensor, action: Tensor) -> Tensor:
         parts = [obs] if self.actions.choices else [obs, self.actions.clip(action)]
         return torch.cat(parts, 1).double()
@@ -95,6 +110,9 @@ class PDEIL(RewardModel):
         classified = rng.child("classifier", CPU).permutation(len(shown.obs))[:classifier_steps]
         obs, actions = (torch.from_numpy(x).to(rng.device) for x in (shown.obs, shown.actions))
         net.watch(obs, actions, classified.to(rng.device))
+        if net.absorbing is not None:
+            episodes = (shown.terminated | shown.truncated).sum()
+            net.absorbing.fill_(shown.terminated.sum() / max(episodes, 1))
 
     def update(self, replay: ReplayBuffer, clock: Clock) -> Metrics:
         self.net.track(replay.latest(self.history).obs.flatten(0, 1))

@@ -54,13 +54,23 @@ class Surf(Augmentation):
 
     def receive(self, labels: Labels, replay: ReplayBuffer) -> None:
         self.replay = replay
-        self.wide.append(vars(self._with_slack(labels.items)))
+        items = labels.items if labels.items.terminated is None else labels.items.first(self.length)
+        self.wide.append(self._with_slack(items).columns())
         starts = replay.segment_starts(self.length, self.history)
         self.unlabelled = starts[self.rng.integers(len(starts), self.ratio * len(self.wide), 2)]
         self.pseudo_labelled = torch.zeros(2, device=self.rng.device)
 
     def examples(self, items: Segments, rows: Tensor) -> Segments:
-        return self._augment(Segments(**self.wide.view())[rows])
+        crops = self._augment(Segments(**self.wide.view())[rows])
+        if items.terminated is None:
+            return crops
+        # A crop could cut off the ending that decided a label, so those pairs stay whole.
+        steps = max(crops.mask.shape[-1], items.mask.shape[-1])
+        crops, shown = crops.padded(steps), items[rows].padded(steps)
+        whole = items.terminated[rows].any(-1)
+        for name, values in crops.columns().items():
+            values[whole] = getattr(shown, name)[whole]
+        return crops
 
     def extra_loss(self) -> Tensor:
         """Each member learns from its own confident predictions."""

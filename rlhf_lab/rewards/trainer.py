@@ -109,6 +109,8 @@ class RewardTrainer(Part):
         self.any_vetted = bool(labels.vetted.any())
         for epochs in range(1, self.max_epochs + 1):
             verdict = self._review(labels)
+            if epochs <= self.min_epochs // 2:
+                verdict = self._believe_endings(labels, verdict)
             used = verdict.used.any(-1).nonzero()[:, 0]
             orders = [used[self.rng.permutation(len(used))] for _ in range(self.net.members)]
             loss, accuracy = self._train_epoch(labels, verdict, torch.stack(orders), stop)
@@ -129,16 +131,19 @@ class RewardTrainer(Part):
             return accept(labels)
         return self._judge(labels, self.net.log_probs(labels.items))
 
+    def _believe_endings(self, labels: Labels, verdict: Verdict) -> Verdict:
+        """A model that knows only the pit is sure that the goal is as bad, and would never train
+        on a label that says otherwise."""
+        if labels.items.terminated is None or not self.net.endings:
+            return verdict
+        return _believed(labels, verdict, labels.items.terminated.any(-1, keepdim=True))
+
     def _judge(self, labels: Labels, logp: Tensor) -> Verdict:
         """`logp` is each member's, [E, B, P, K], or one prediction for each label, [B, P, K]."""
-        believed, vetted = accept(labels), labels.vetted[:, None]
+        vetted = labels.vetted[:, None]
         doubtful = replace(labels, mask=labels.mask & ~vetted)
         verdict = self.denoiser.review_members(logp.view(-1, *labels.target.shape), doubtful)
-        return replace(
-            believed,
-            target=torch.where(vetted[..., None], believed.target, verdict.target),
-            weight=torch.where(vetted, believed.weight, verdict.weight),
-        )
+        return _believed(labels, verdict, vetted)
 
     def _train_epoch(
         self, labels: Labels, verdict: Verdict, orders: Tensor, stop: float
@@ -189,6 +194,16 @@ class RewardTrainer(Part):
         decided = used & (verdict.target.amax(-1) > 1 / choices)
         agreed = decided & (logits.argmax(-1) == verdict.target.argmax(-1))
         return torch.stack([losses.detach().sum(), used.sum(), agreed.sum(), decided.sum()])
+
+
+def _believed(labels: Labels, verdict: Verdict, which: Tensor) -> Verdict:
+    """The verdict, but with the labels marked in `which`, [B, 1], as they were given."""
+    given = accept(labels)
+    return replace(
+        given,
+        target=torch.where(which[..., None], given.target, verdict.target),
+        weight=torch.where(which, given.weight, verdict.weight),
+    )
 
 
 def _padded(

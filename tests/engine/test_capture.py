@@ -24,6 +24,7 @@ OTHERS = [
     ([*toy(), "algo=reinforce", "reward_model=co_teaching", *FEW], 1),
     ([*toy("Pick"), "algo.critic_hidden=null", "reward_model=adt", *FEW], 1),
     ([*toy(), "algo=reinforce", "reward_model=surf", *FEW], 0),
+    ([*toy("Survive"), "algo=reinforce", "reward_model=rime", *FEW], 1),
 ]
 SLOW_CASES = [pytest.param(*case, marks=pytest.mark.slow) for case in OTHERS]
 

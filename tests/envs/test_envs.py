@@ -1,5 +1,7 @@
 import ctypes
+import json
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import gymnasium
@@ -7,10 +9,12 @@ import numpy as np
 import pytest
 
 from rlhf_lab import LabError
-from rlhf_lab.core.rng import Stream
+from rlhf_lab.config.build import Builder
+from rlhf_lab.config.compose import compose_request
+from rlhf_lab.core.rng import CPU, Stream
 from rlhf_lab.envs.atari import Atari
 from rlhf_lab.envs.gym import GymEnv
-from rlhf_lab.envs.pool import PoolEnv
+from rlhf_lab.envs.pool import FOREIGN_FIELDS, PoolEnv
 from tests.helpers import toy, train
 
 
@@ -94,6 +98,24 @@ def test_pooled_tasks_reset_without_a_lost_step_and_do_not_claim_to_replay(suite
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux renders through EGL")
+def test_a_task_has_the_fields_that_dm_control_gives_it():
+    """The file has each task's `observation_spec()` in dm_control 1.0.54, as sizes."""
+    tasks = json.loads(Path(__file__).with_name("dm_control_fields.json").read_text())
+    env = PoolEnv(Stream(0), "dmc", "quadruped-walk")
+    assert env.spec.obs_shape == (sum(tasks["quadruped-walk"].values()),) == (78,)
+    assert PoolEnv(Stream(0), "dmc", "finger-spin", domain_fields=True).spec.obs_shape == (12,)
+    for task, fields in tasks.items():
+        pool_id = env._find("dmc", task)
+        spaces = env.envpool.make_spec(pool_id).observation_space
+        own = [name for name in spaces if name not in FOREIGN_FIELDS.get(pool_id, ())]
+        assert {name: np.prod(spaces[name].shape) for name in own} == fields, task
+
+
+def test_meta_world_hides_the_goal():
+    config = compose_request(["env=metaworld"]).config
+    assert not started(Builder(config, CPU).part("env")).obs[:, -3:].any()
+
+
 def test_filming_a_pooled_task_without_egl_says_what_to_install(monkeypatch):
     absent = SimpleNamespace(CDLL=lambda name, _: ctypes.CDLL(f"absent-{name}"), RTLD_GLOBAL=0)
     monkeypatch.setattr("rlhf_lab.envs.pool.ctypes", absent)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import gymnasium
 import numpy as np
 import pytest
@@ -75,10 +77,28 @@ def test_every_stored_step_really_happened_however_it_resets(mode, tensors):
     assert torch.equal(steps.terminated, steps.action == 1) and steps.terminated.any()
     assert torch.equal(steps.truncated, time == 3) and steps.truncated.any()
     assert max(abs(metrics["algo/kl"]) for metrics in history) < 1e-8
+    real = steps.flatten()[loop.replay.real(steps.id.flatten())]
+    assert (len(real) < steps.id.numel()) == (mode == "NextStep" and tensors)
+    for env in range(4):  # each real step follows on from the one before, so none counts twice
+        own = real[real.id % 4 == env]
+        goes_on = ~(own.terminated | own.truncated)
+        assert torch.equal(own.obs[1:, 0], (own.next_obs[:, 0] * goes_on)[:-1])
+    assert set(loop.replay.sample(2000, Stream(0)).id.tolist()) == set(real.id.tolist())
+    assert torch.isin(loop.replay.segment_starts(2, 84), real.id).all()
     whole = {(1.5, 1), (3.5, 2), (6, 3), (6.5, 3)}
     assert {tuple(episode) for episode in loop.ground_truth.recent} <= whole
     scores = loop.env.evaluate(lambda obs: np.arange(len(obs)) % 2 * (obs[:, 0] == 0), 4, 0)
     assert scores["eval/score"] == (6 + 1.5) / 2
+
+
+@pytest.mark.parametrize("algo", ["ppo", "awr", "reinforce"])
+def test_a_step_that_only_resets_is_not_learned_from(algo):
+    """Its action is made impossible, which a policy cannot score."""
+    loop = make_loop(quick(*words(tensors=True), f"algo={algo}", "reward_model=env", "steps=56"))
+    add = loop.replay.add
+    loop.replay.add = lambda new: add(replace(new, action=new.action + 9 * new.repeated))
+    finish(loop)
+    assert len(loop.replay.repeats)
 
 
 @pytest.mark.parametrize("toy", ["Aim", "Pick", "Lamp", "Nested"])

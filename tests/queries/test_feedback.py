@@ -5,8 +5,11 @@ from hypothesis import strategies as st
 from rlhf_lab.core.clock import Clock
 from rlhf_lab.core.parts import Annotator
 from rlhf_lab.core.rng import Stream
+from rlhf_lab.nets.ensemble import RewardEnsemble
 from rlhf_lab.queries.feedback import Feedback, round_size
 from tests.helpers import SPEC, finish, make_loop, quick, replay_of, toy
+
+NET = RewardEnsemble(SPEC)
 
 
 def questions(total, stride, **settings):
@@ -24,7 +27,7 @@ def questions(total, stride, **settings):
     feedback = Feedback(SPEC, Listener(), Stream(0), **settings)
     while not clock.done:
         clock.advance(stride)
-        feedback.ask(replay, None, clock)
+        feedback.ask(replay, NET, clock)
     return asked
 
 

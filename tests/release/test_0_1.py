@@ -159,7 +159,8 @@ def test_runs_that_differ_in_an_old_key_are_told_apart():
 def test_a_stored_config_has_todays_keys(name):
     stored = settings(RunFolder(f"interrupted/{name}").read_config())
     new = settings(compose_request(RUNS[name].split()).config)
-    assert stored.keys() - new.keys() <= {"encoder.reward_format"}  # which few tasks state
+    old_defaults = {"encoder.reward_format", "reward_model.net.endings"}  # which few configs state
+    assert stored.keys() - new.keys() <= old_defaults
 
 
 def test_a_run_that_0_2_went_on_with_still_behaves_as_0_1_did():

@@ -7,7 +7,7 @@ import pytest
 
 import rlhf_lab
 from rlhf_lab.data.answers import AnswerLog
-from tests.helpers import command, read_csv, read_result, read_rows
+from tests.helpers import command, read_csv, read_result, read_rows, train
 from tests.labelling import reviewing
 from tests.release.conftest import contents, lab, mostly_slow, same_draws
 from tests.release.runs_0_2 import REWARDS, RUNS, SWEEP, probe
@@ -90,3 +90,9 @@ def test_a_review_that_was_killed_gives_the_audit_its_answers(caplog):
     assert [one.annotator for one in AnswerLog(path).labelled()] == ["Ada"] * 6 + ["José"] * 4
     reviewing(Path("audit"), caplog, lambda url: "Ctrl-C")
     assert checks() == CHECKS["taken_in"] | CHECKS["only_in_table"] | CHECKS["only_in_review"]
+
+
+def test_a_new_run_starts_from_a_reward_that_knew_no_endings():
+    sizes = "reward_net=mlp", "reward_model.net.hidden=[8]", "steps=56"
+    run = train("new", "env=cartpole", "init.reward=interrupted/cartpole", *sizes)
+    assert run.status == "finished" and rlhf_lab.load_reward("new").reward().knows_endings

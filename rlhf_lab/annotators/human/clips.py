@@ -8,7 +8,7 @@ from rlhf_lab.core.capabilities import Replayable
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.data.answers import AnswerLog, Question
 from rlhf_lab.data.control.thumbnails import Picture, thumbnails
-from rlhf_lab.data.control.video import gif, shrunk
+from rlhf_lab.data.control.video import gif, shrunk, with_ending
 
 log = logging.getLogger(__name__)
 
@@ -43,11 +43,13 @@ class Clips:
             except LabError as error:
                 self.env = None
                 log.warning(f"The page shows traces of the observations, not clips. {error}")
-        return thumbnails(question.segments)
+        return thumbnails(question.segments.trimmed())
 
 
 def _film(env: Replayable, question: Question, side: int) -> Picture:
-    scene, pair = question.scenes[side], question.segments
+    scene, pair = question.scenes[side], question.segments.trimmed()
     frames = [shrunk(frame, SIZE) for frame in env.film_scene(scene, pair.obs[side, 0].numpy())]
     rate = min(env.frames_per_second, pair.mask.shape[1] / SHORTEST_SECONDS)
+    if pair.terminated is not None and pair.terminated[side]:
+        frames = with_ending(frames, rate)
     return Picture(gif(frames, rate, REST_SECONDS), "image/gif")

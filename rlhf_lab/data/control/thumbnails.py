@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rlhf_lab.core.records import Segments
-from rlhf_lab.data.control.video import gif
+from rlhf_lab.data.control.video import ENDED, ENDED_COLOUR, gif, with_ending
 
 MOST_TRACES = 48, 16  # of observations and of actions
 WIDTH, HEIGHT, LEFT, RIGHT = 440, 34, 64, 64
@@ -19,10 +19,13 @@ class Picture(NamedTuple):
 
 def thumbnails(pair: Segments) -> list[Picture]:
     """The frames of pixel observations; or else a trace of each feature, on a scale for both."""
+    ended = [False, False] if pair.terminated is None else pair.terminated.tolist()
     obs, mask = pair.observations().cpu().numpy(), pair.mask.cpu().numpy()
     if obs.ndim == 5:
         frames = np.moveaxis(obs, 2, -1) if obs.shape[2] == 3 else obs[:, :, -1]
-        return [Picture(gif(list(frames[side][mask[side]]), 10), "image/gif") for side in range(2)]
+        clips = [list(frames[side][mask[side]]) for side in range(2)]
+        clips = [with_ending(c, 10) if end else c for c, end in zip(clips, ended, strict=True)]
+        return [Picture(gif(clip, 10), "image/gif") for clip in clips]
     action = pair.action.cpu().numpy().reshape(*mask.shape, -1)
     traces = [
         (f"{name} {at}", values[..., at].astype(float), colour)
@@ -32,11 +35,12 @@ def thumbnails(pair: Segments) -> list[Picture]:
         for at in range(min(most, values.shape[-1]))
     ]
     hidden = obs.shape[-1] + action.shape[-1] - len(traces)
-    return [Picture(_svg(traces, mask, s, hidden).encode(), "image/svg+xml") for s in range(2)]
+    drawn = (_svg(traces, mask, side, hidden, ended[side]) for side in range(2))
+    return [Picture(svg.encode(), "image/svg+xml") for svg in drawn]
 
 
 def _svg(
-    traces: list[tuple[str, np.ndarray, str]], mask: np.ndarray, side: int, hidden: int
+    traces: list[tuple[str, np.ndarray, str]], mask: np.ndarray, side: int, hidden: int, ended: bool
 ) -> str:
     steps = np.flatnonzero(mask[side])
     across = LEFT + (WIDTH - LEFT - RIGHT) * steps / max(1, mask.shape[1] - 1)
@@ -57,6 +61,13 @@ def _svg(
     height = HEIGHT * (len(traces) + bool(hidden))
     if hidden:
         parts.append(f'<text x="{LEFT}" y="{height - 12}">and {hidden:,} more, not shown</text>')
+    if ended:
+        parts.append(
+            f'<path d="M{across[-1]:.0f},0V{height}" stroke="{ENDED_COLOUR}" stroke-width="2"/>'
+            f'<rect y="{height}" width="{WIDTH}" height="{HEIGHT}" fill="{ENDED_COLOUR}"/>'
+            f'<text x="{LEFT}" y="{height + 22}" font-size="16" fill="white">{ENDED}</text>'
+        )
+        height += HEIGHT
     size = f'width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}"'
     style = 'font-family="sans-serif" font-size="12" fill="#57606a"'
     return f'<svg xmlns="http://www.w3.org/2000/svg" {size} {style}>{"".join(parts)}</svg>'

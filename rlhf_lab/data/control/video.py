@@ -1,6 +1,7 @@
 """Pictures to a GIF or an MP4."""
 
 import io
+import math
 import os
 import sys
 from collections.abc import Iterator
@@ -9,13 +10,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.files import write_bytes
 from rlhf_lab.core.imports import require
 
 MAX_GIF_RATE = 50  # players slow faster GIFs right down
+ENDED, ENDED_COLOUR = "The episode ended", "#24292f"
 
 
 @contextmanager
@@ -38,6 +40,16 @@ def shrunk(picture: np.ndarray, pixels: int) -> np.ndarray:
     image = Image.fromarray(picture)
     image.thumbnail((pixels, pixels), Image.Resampling.BILINEAR, reducing_gap=1)
     return np.asarray(image)
+
+
+def with_ending(pictures: list[np.ndarray], frames_per_second: float) -> list[np.ndarray]:
+    """And then the last one for a second more, under a banner that says why the clip stops."""
+    image = Image.fromarray(pictures[-1]).convert("RGB")
+    draw, height = ImageDraw.Draw(image), max(12, image.width // 10)
+    draw.rectangle((0, 0, image.width, height), ENDED_COLOUR)
+    size = min(0.7 * height, image.width / 9.5)
+    draw.text((image.width / 2, height / 2), ENDED, "white", anchor="mm", font_size=size)
+    return pictures + [np.asarray(image)] * math.ceil(frames_per_second)
 
 
 def check_video_path(path: Path) -> None:

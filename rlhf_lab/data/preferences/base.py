@@ -74,6 +74,8 @@ class Preferences(ABC):
         checked: Any = None,
         observation_space: Space | None = None,
         action_space: Space | None = None,
+        terminated_a: Any = None,
+        terminated_b: Any = None,
     ) -> "Preferences":
         """N pairs of segments of H steps. The arrays are copied.
 
@@ -91,8 +93,13 @@ class Preferences(ABC):
             observation_space: The Gymnasium space. By default, boxes of the arrays' shapes.
             action_space: The Gymnasium space. By default, integers count from 0 to the largest
                 that is given, and anything else is an unbounded box.
+            terminated_a: [N], true where a first segment's last step ended its episode, other than
+                by a time limit. By default, where its mask cuts it short.
+            terminated_b: The same of the second segments.
         """
+        given: tuple[Any, ...]
         given = obs_a, obs_b, act_a, act_b, label, mask_a, mask_b, annotator, checked
+        given += terminated_a, terminated_b
         arrays: Named = {}
         for name, values in zip(READ, given, strict=True):
             if values is not None or name in NEEDED:

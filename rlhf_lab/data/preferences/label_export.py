@@ -32,6 +32,8 @@ def write_preferences(
     }
     for name, values in ("obs", items.observations()), ("act", items.action), ("mask", items.mask):
         arrays[f"{name}_a"], arrays[f"{name}_b"] = values[:, 0].numpy(), values[:, 1].numpy()
+    if items.terminated is not None:
+        arrays["terminated_a"], arrays["terminated_b"] = items.terminated.numpy().T
     write_bytes(path, pack_arrays(arrays | more))
 
 

@@ -24,7 +24,7 @@ from rlhf_lab.data.files.arrays import numbers
 from rlhf_lab.data.preferences.votes import Votes
 
 NEEDED = "obs_a", "obs_b", "act_a", "act_b", "label"
-READ = *NEEDED, "mask_a", "mask_b", "annotator", "checked"
+READ = *NEEDED, "mask_a", "mask_b", "annotator", "checked", "terminated_a", "terminated_b"
 
 Named = dict[str, np.ndarray]  # as in a file, where a dict's arrays are obs_a.KEY and obs_b.KEY
 Spaces = tuple[Space | None, Space | None]  # of observations and actions, where they were given
@@ -107,7 +107,25 @@ def segments_of(arrays: Named, spec: Spec | None, spaces: Spaces) -> tuple[Segme
             padded[1][:] = np.clip(0, spec.low, spec.high)
         padded[0][mask], padded[1][mask] = steps
     ids = np.full(mask.shape[:2], ELSEWHERE)
-    return Segments(*map(torch.from_numpy, (*padded, mask, ids))), spec
+    ended = np.stack([_terminated(arrays, side) for side in "ab"], 1)
+    columns = (*padded, mask, ids, ended) if ended.any() else (*padded, mask, ids)
+    return Segments(*map(torch.from_numpy, columns)), spec
+
+
+def _terminated(arrays: Named, side: str) -> np.ndarray:
+    """As given, or else true of the segments that their mask cuts shorter than the longest."""
+    count, name = len(arrays["label"]), f"terminated_{side}"
+    if name in arrays:
+        given = numbers(arrays[name], name)
+        if given.shape[:1] != (count,) or given.ndim > 2 or not np.isin(given, (0, 1)).all():
+            raise LabError(f"{name} must be true or false for each of the {count} segments.")
+        return given.reshape(count, -1).any(1)  # it may be given for each step
+    if f"mask_{side}" not in arrays:
+        return np.zeros(count, bool)
+    masks = (arrays[own] for own in ("mask_a", "mask_b") if own in arrays)
+    longest = max(np.count_nonzero(mask, 1).max() for mask in masks)
+    mask = arrays[f"mask_{side}"]
+    return np.count_nonzero(mask, 1) < min(longest, mask.shape[1])
 
 
 def _side(arrays: Named, side: str) -> Named:
@@ -171,6 +189,7 @@ def _with_defaults(arrays: Named) -> Named:
     masks = {f"mask_{side}": np.ones(arrays[f"act_{side}"].shape[:2], bool) for side in "ab"}
     each = {"label": np.nan, "annotator": "", "checked": False}
     flat = {name: np.ravel(arrays.get(name, [value] * count)) for name, value in each.items()}
+    flat |= {f"terminated_{side}": _terminated(arrays, side) for side in "ab"}
     return masks | arrays | flat | {"annotator": flat["annotator"].astype(str)}
 
 

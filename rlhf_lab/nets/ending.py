@@ -1,0 +1,71 @@
+"""What it is worth that an episode ends."""
+
+import torch
+from torch import Tensor, nn
+
+from rlhf_lab.core.returns import horizon
+from rlhf_lab.nets.layers import StackedLinear
+from rlhf_lab.nets.sparse import with_sizes
+
+WAVES = 32
+GAIN = 3.0  # an ending may be worth far more than its steps, and must be quicker to learn
+MOST_LOGIT = 3.0
+
+
+class AbsorbingState(nn.Module):
+    """The reward of the state that follows a termination (after Kostrikov et al., ICLR 2019).
+
+    It depends on the last step, so a goal and a pit differ. A label weighs it against at most one
+    segment of going on, so it is paid for that many steps, `span`, wherever the segment ends. It
+    is 0, and the network is unused, until the labels show an ending.
+
+    It is linear in the inputs, their sizes and random Fourier features (Rahimi and Recht, 2007).
+    A penalty would flatten a hidden layer before it could tell a goal from the pits on both sides.
+    """
+
+    frequencies: Tensor
+    phases: Tensor
+
+    def __init__(self, members: int, inputs: int) -> None:
+        super().__init__()
+        self.register_buffer("frequencies", torch.randn(members, inputs, WAVES) * 2 / inputs**0.5)
+        self.register_buffer("phases", torch.rand(members, 1, WAVES) * 2 * torch.pi)
+        self.output = StackedLinear(members, 2 * inputs + WAVES, 1)
+        for parameter in self.output.parameters():
+            nn.init.zeros_(parameter)
+        self.span = 0
+        self.outlasted = False  # whether some labelled segment went on for all of the span
+
+    def measure(self, mask: Tensor, terminated: Tensor) -> None:
+        self.span, self.outlasted = mask.shape[-1], bool((mask[..., -1] & ~terminated).any())
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """[E, B, inputs] to [E, B]."""
+        waves = torch.baddbmm(self.phases, inputs, self.frequencies).cos()
+        features = torch.cat([with_sizes(inputs, -1), waves], -1)
+        return GAIN * self.span * self.output(features).squeeze(-1)
+
+    def repeats(self, gamma: float) -> float:
+        """How many spans fit in the learner's horizon: the state goes on paying in each.
+
+        Where every episode ends within one, the labels have priced all of it already.
+        """
+        return max(1, horizon(gamma) / self.span) if self.outlasted else 1
+
+    def get_extra_state(self) -> Tensor:
+        return torch.tensor([self.span, self.outlasted])
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.span, self.outlasted = int(state[0]), bool(state[1])
+
+
+def bounded_scores(returns: Tensor, rewards: Tensor) -> Tensor:
+    """Scores, [..., 2], that differ by MOST_LOGIT·d / (1 + |d| + Σ|r|), for a lead of d in return.
+
+    Unbounded, a pair with an ending is a very sure bet. Its wrong labels would then shrink the
+    ending's worth until it decides no more often than they are right, and a denoiser that has met
+    only the pit would discard the labels that praise the goal. Σ|r|, over both segments'
+    `rewards`, keeps an offset from explaining such pairs merely by growing.
+    """
+    lead = returns - returns.flip(-1)
+    return MOST_LOGIT / 2 * lead / (1 + lead.abs() + rewards.abs().sum((-2, -1))[..., None])
