@@ -6,7 +6,7 @@ defaults:
   - sampler: promising
   - optional reward_model/family: none
   - reward_model: rime
-  - reward_net: sparse
+  - reward_net: mlp
   - reward_net/shared/clear
   - algo: awr
   - annotator: scripted

@@ -27,7 +27,9 @@ def method_config(name: object, argument: str, text: bool = False) -> Config:
     if not (isinstance(name, str) and name in _files() and _is_method(name)):
         names = ", ".join(method_names())
         raise LabError(f"{argument}={name!r}: give a Denoiser object, or one of {names}.")
-    return copy.deepcopy(_composed(f"reward_model={name}", *TEXT * text))
+    # Arrays come with no family of tasks, so each method gets the network that is safe for it.
+    control = [f"reward_net={'sparse' if name == 'adaptive' else 'mlp'}"]
+    return copy.deepcopy(_composed(f"reward_model={name}", *(TEXT if text else control)))
 
 
 def nearest_method(denoiser: Denoiser) -> str:

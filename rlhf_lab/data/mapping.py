@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, fields
 
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.data.files.records import plain_name
 
 Names = str | int | float | bool | list[str | int | float | bool] | None
 
@@ -111,6 +110,8 @@ class Mapping:
         if any(meaning in (0, 1) for meaning in known.values()):
             return known
         numbers = [float(number) for number in _numbers(labels) - known.keys()]
+        from rlhf_lab.data.files.records import plain_name  # and so PyTorch, unlike --help
+
         if any(plain_name(column) in GRADED for column in columns):
             return {"-1": 0.0, "1": 1.0} | known
         if own_format and any(re.match(r"0\.\d", label) for label in labels):
