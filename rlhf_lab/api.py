@@ -21,7 +21,7 @@ from rlhf_lab.core.nodes import Config, flatten, select
 from rlhf_lab.core.parts import RewardNet
 from rlhf_lab.core.records import Labels
 from rlhf_lab.core.spec import Spec
-from rlhf_lab.data.checks.gathering import CHECKER, with_checks
+from rlhf_lab.data.checks.gathering import checks_among, with_checks
 from rlhf_lab.data.control.spaces import Codec
 from rlhf_lab.data.preferences.base import Preferences
 from rlhf_lab.denoisers.adaptive import Adaptive
@@ -293,9 +293,7 @@ class FittedReward:
     def _judge(self, labels: Labels, data: Preferences) -> None:
         found = self.trainer.assess(labels)
         chance = found.p_wrong[:, 0].double().cpu().numpy()
-        chance[
-            (np.array(data.votes.names) == CHECKER)[data.votes.annotator] & data.votes.checked
-        ] = np.nan
+        chance[checks_among(data.votes)] = np.nan
         votes, total = (
             np.bincount(data.votes.row, values, len(data))
             for values in (~np.isnan(chance), np.nan_to_num(chance))

@@ -26,13 +26,13 @@ RIVALS = "majority", "Dawid-Skene", "Bradley-Terry", "cleanlab"
 def by_two_reviewers(data: RealSet, checks: Checks, rng: np.random.Generator) -> Checks:
     """Each names another choice at random now and then, and the second is asked a share."""
     truth, choices = data.truth[:, None], data.table.choices
-    shift = (rng.random(checks.blind.shape) < REVIEWER_ERROR) * rng.integers(
-        1, choices, checks.blind.shape
+    shift = (rng.random(checks.first_two.shape) < REVIEWER_ERROR) * rng.integers(
+        1, choices, checks.first_two.shape
     )
     asked = np.stack([checks.checked, checks.checked & (rng.random(len(truth)) < TWICE)], 1)
     blind = np.where(asked, np.where(truth < 0, truth, (truth + shift) % choices), UNCHECKED)
     split = asked[:, 1] & (blind[:, 0] != blind[:, 1])
-    return replace(checks, answer=np.where(split, UNCHECKED, blind[:, 0]), blind=blind)
+    return replace(checks, answer=np.where(split, UNCHECKED, blind[:, 0]), first_two=blind)
 
 
 def with_corrections(data: RealSet, checks: Checks, rng: np.random.Generator) -> Checks:

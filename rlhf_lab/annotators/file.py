@@ -16,7 +16,7 @@ from rlhf_lab.core.rng import CPU, Stream
 from rlhf_lab.core.settings import Natural
 from rlhf_lab.core.spec import ON_FILE
 from rlhf_lab.core.state import State
-from rlhf_lab.data.checks.gathering import with_checks
+from rlhf_lab.data.checks.gathering import as_table, with_checks
 from rlhf_lab.data.files.arrays import digest_arrays
 from rlhf_lab.data.preferences.base import read_trajectory_preferences
 from rlhf_lab.data.preferences.votes import SoftCorpus
@@ -59,6 +59,7 @@ class FileAnnotator(Annotator):
             if env.checked is not None:  # its pairs are found as the audit read them, with no task
                 audited = read_trajectory_preferences(Path(path).expanduser())
                 file = replace(file, votes=with_checks(audited, env.checked)[0].votes)
+                env.checks_used = as_table(file.votes)
             answered = file.votes.answered()
             corpus = file.votes.corpus(
                 answered, file.sides, file.segments, vetted, noise_model.errs

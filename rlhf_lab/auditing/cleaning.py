@@ -6,7 +6,7 @@ from rlhf_lab.votes.estimate import Estimator, NoiseEstimate, p_wrong
 from rlhf_lab.votes.proposals import SURE
 
 LEAST_REMOVED = 20  # without checks. Fewer gain little, and by bad luck may be the wrong ones
-MOSTLY = 0.9  # of the votes above the bar must be plainly wrong
+MOSTLY = 2 / 3  # of the votes above the bar must be plainly wrong
 BARS = SURE, 0.8, 0.85, 0.9, 0.95, 0.99
 
 

@@ -155,7 +155,7 @@ def run(
             f"{file.reading.source} has nothing to judge: no unchecked row takes a side between "
             "two different things."
         )
-    with nullcontext() if folder is None else folders.held(folder):
+    with nullcontext() if folder is None else folders.locked(folder):
         store = gather(keys := Keys(votes), checked, folder)
         if checked is not None and not (store.answers or propose):
             log.warning(
@@ -193,9 +193,13 @@ def _write(folder: Path, found: Findings, store: CheckStore, keys: Keys) -> None
     ]
     files = {name: export.content for name, export in made.items()}
     files["report.html"] = audit_page(votes, found).encode(errors="replace")
-    if found.proposed or (found.to_check and not (folder / TO_CHECK).exists()):
-        tables[TO_CHECK] = proposing.after_those_in(
-            folder / TO_CHECK, found.to_check, votes.answer_column
+    # Someone may have to_check.csv open, so it is left alone unless it has to change.
+    edited = (read_record(folder) or {}).get("fingerprint") != found.fingerprint
+    if found.proposed or edited or not (folder / TO_CHECK).exists():
+        tables[TO_CHECK] = found.to_check
+    for name, lines in tables.items():
+        tables[name] = proposing.with_peoples_work(
+            folder / name, lines, store, keys, name == TO_CHECK
         )
     folders.write(folder, found, store, tables, files)
 

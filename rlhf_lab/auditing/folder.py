@@ -34,7 +34,7 @@ EXPORTS = "cleaned", "corrected", "soft_labels"
 
 
 @contextmanager
-def held(folder: Path) -> Iterator[None]:
+def locked(folder: Path) -> Iterator[None]:
     """One audit at a time reads and writes a folder's checks."""
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / ".lock")

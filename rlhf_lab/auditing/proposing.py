@@ -1,16 +1,18 @@
 """Drawing proposals into the store, and showing it as `to_check.csv` and `all_checks.csv`."""
 
 import logging
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rlhf_lab.core.rng import Stream
+from rlhf_lab.data.checks.gathering import has_lines
 from rlhf_lab.data.checks.keys import Keys
 from rlhf_lab.data.checks.resolving import Resolved
 from rlhf_lab.data.checks.store import CheckStore, Proposal, StoredRound, standing
-from rlhf_lab.data.checks.tables import CELL
+from rlhf_lab.data.checks.tables import CELL, item_id, read_lines
 from rlhf_lab.data.files.records import plain_name
 from rlhf_lab.data.files.tables import Column, Picker
 from rlhf_lab.votes.estimate import Estimator
@@ -46,7 +48,10 @@ def draw(
     for row, chance, swap in zip(keys.votes.rows[items].tolist(), chances, swaps, strict=True):
         shown = "-".join(keys.of_row(row).split("-")[:: -1 if swap else 1])
         as_written = float(f"{chance:.6g}")
-        proposals.append(Proposal(shown=shown, row=row, chance=as_written, votes=keys.tally(shown)))
+        then = {"votes": keys.tally(shown), "stamp": keys.stamp(shown)}
+        proposals.append(
+            Proposal.model_validate({"shown": shown, "row": row, "chance": as_written} | then)
+        )
     if proposals:
         store.rounds.append(
             StoredRound(
@@ -60,11 +65,13 @@ def draw(
 
 
 def to_check(store: CheckStore, keys: Keys, waiting: list[str]) -> list[Entry]:
-    """They show what is to be judged, and no vote."""
+    """They show what is to be judged, and no vote. The store notes where each now stands."""
     votes, proposals, lines = keys.votes, store.proposals(), []
     for held, one in map(proposals.__getitem__, waiting):
         row = int(votes.rows[keys.item(one.item)])
-        texts = votes.texts(row)
+        texts, one.row = votes.texts(row), row
+        if votes.table.sided:  # the row's own sides, which may have been mirrored since
+            one.shown = keys.of_row(row)
         texts[1:] = texts[1:][:: 1 if keys.of_row(row) == one.shown else -1]
         line = {
             "row": row,
@@ -73,24 +80,39 @@ def to_check(store: CheckStore, keys: Keys, waiting: list[str]) -> list[Entry]:
             "pick_chance": one.chance,
         }
         line |= {name: text[:CELL] for name, text in zip(votes.text_columns, texts, strict=True)}
-        lines.append(line | {"item_id": one.shown})
+        lines.append(line | {"reviewer": "", "item_id": item_id(one.shown, one.stamp)})
     return lines
 
 
-def after_those_in(path: Path, lines: list[Entry], answer: str) -> list[Entry]:
-    """The file's own lines and columns, and then the new ones. A finished round is left out,
-    unless people have added columns to it."""
-    if not path.is_file():
+def with_peoples_work(
+    path: Path, lines: list[Entry], store: CheckStore, keys: Keys, answers: bool
+) -> list[Entry]:
+    """New lines for a table, with what people have typed into columns of their own.
+
+    Lines with such notes stay, and with `answers` so do the answered ones of a half-filled table.
+    """
+    if not (lines and has_lines(path)):
         return lines
-    table = Picker([Column(["row"], "a header")]).open(path)
     ours = {name: name for name in lines[0]}
-    held = [{ours.get(plain_name(k), k): x for k, x in one.fields.items()} for one in table]
-    if all(one.get(answer) and one.keys() <= ours.keys() for one in held):
-        return lines
-    places = {one.get("item_id") or (str(one["row"]), str(one.get("round"))) for one in held}
-    new = [x for x in lines if not {x["item_id"], (str(x["row"]), str(x["round"]))} & places]
-    names = dict.fromkeys(name for one in held + lines[:1] for name in one)
-    return [{name: one.get(name, "") for name in names} for one in held + new]
+    records = Picker([Column([keys.votes.answer_column, "answer"], "a header")]).open(path)
+    typed = [
+        {ours.get(plain_name(name), name): x for name, x in one.fields.items()} for one in records
+    ]
+    before = read_lines(store, keys, path)
+    keep = answers and not all(one.answered for one in before)
+    new, table = defaultdict(list), []
+    for line, cells in zip(read_lines(store, keys, lines), lines, strict=True):
+        new[line.item].append(cells)
+    for line, cells in zip(before, typed, strict=True):
+        notes = {name: x for name, x in cells.items() if name not in ours}
+        if new[line.item]:
+            named = {"reviewer": line.reviewer} if answers else {}
+            table.append(new[line.item].pop(0) | named | notes)
+        elif answers and (any(notes.values()) or (keep and line.answered)):
+            table.append(cells)
+    names = dict.fromkeys(name for cells in [*lines[:1], *typed] for name in cells)
+    table += [cells for rest in new.values() for cells in rest]
+    return [{name: cells.get(name, "") for name in names} for cells in table]
 
 
 def all_checks(store: CheckStore, keys: Keys) -> list[Entry]:
@@ -109,7 +131,7 @@ def all_checks(store: CheckStore, keys: Keys) -> list[Entry]:
                     "pick_chance": proposal and proposal.chance,
                     "reviewer": one.reviewer,
                     "time": one.time.isoformat(),
-                    "item_id": shown,
+                    "item_id": item_id(shown, proposal.stamp if proposal else ""),
                 }
             )
     return lines

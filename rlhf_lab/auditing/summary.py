@@ -83,8 +83,8 @@ def checks(found: Findings) -> str:
         ]
     if found.rounds_spoiled:
         sentences += [
-            "The data has since lost the very errors that proposed checks found, so those no "
-            "longer prove a rate. Audit the original, or propose more."
+            "The data has changed since some were proposed, perhaps by their answers, so those "
+            "prove no rate. Audit the original data with them, or propose more."
         ]
     return " ".join(sentences)
 

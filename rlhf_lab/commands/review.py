@@ -13,7 +13,7 @@ from rlhf_lab.annotators.human.clips import Clips
 from rlhf_lab.annotators.human.queue import QueryQueue
 from rlhf_lab.annotators.human.server import serve
 from rlhf_lab.auditing.command import reopen, repeat, summary
-from rlhf_lab.auditing.folder import held
+from rlhf_lab.auditing.folder import locked
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.data.answers import AnswerLog, Question, question_texts
 from rlhf_lab.data.checks import reviews
@@ -44,7 +44,7 @@ def review(
 
 def open_review(folder: Path, keys: Keys) -> AnswerLog:
     """The folder's log, with a question for each proposal that waits."""
-    with held(folder):
+    with locked(folder):
         store = gather(keys, folder=folder)
         if not store.rounds:
             raise LabError(f"{folder} has no proposals. Repeat its audit with --propose 100.")

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
-from typing import ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from torch import Tensor, nn
@@ -57,6 +57,7 @@ class BaseEnv(Part):
     spec: Spec
     score_name: str | None = "return"  # None where nothing can score a policy
     checked: str | None = None  # checks for the labels that the annotator reads from a file
+    checks_used: Sequence[dict[str, Any]] = ()  # a run keeps them, since more may be answered
     samples: Sequence[dict[str, str | float]] = ()  # what the latest evaluation said, for reading
 
     @abstractmethod

@@ -64,6 +64,7 @@ class RunFolder:
         self.answers = self.path / ANSWERS
         self.samples = self.path / "samples.csv"
         self.samples_page = self.path / "samples.html"
+        self.checks = self.path / "checks_used.csv"
         self.suspects = self.path / "suspects.csv"
         self.annotators = self.path / "annotators.csv"
         self.video = self.path / "policy.gif"
@@ -103,7 +104,10 @@ class RunFolder:
 
     def with_paths_found(self, config: Config) -> Config:
         """For building its parts. What is stored keeps the paths as the user gave them."""
-        return with_paths_from(self._working_folder(), config)
+        config = with_paths_from(self._working_folder(), config)
+        if config["env"].get("checked") and self.checks.is_file():
+            config["env"]["checked"] = str(self.checks)
+        return config
 
     def read_spec(self, saved: dict[str, Any]) -> Spec:
         """That of a run on a language model holds the model's path."""

@@ -31,7 +31,7 @@ from rlhf_lab.engine.job import Job
 from rlhf_lab.engine.media import film_policy
 from rlhf_lab.engine.offline import OfflineFit
 from rlhf_lab.engine.online import OnlineLoop
-from rlhf_lab.engine.outputs import export_labels, export_results
+from rlhf_lab.engine.outputs import export_labels, export_results, write_tables
 from rlhf_lab.engine.signals import StopRequests
 from rlhf_lab.tracking.console import ProgressReport
 from rlhf_lab.tracking.metrics import MetricsFile, Row, read_metrics
@@ -94,6 +94,7 @@ class Runner(Stateful):
     def run(self, stop: StopRequests) -> Result:
         self.started = time.monotonic() - self.seconds
         self.folder.write_config(self.config)
+        write_tables(self.folder, checks=self.loop.env.checks_used)
         self._report("running")
         steps = [int(row["step"]) for row in read_metrics(self.folder.metrics)]
         self.logged_up_to = max([self.logged_up_to, *steps])

@@ -13,7 +13,7 @@ from rlhf_lab.core.parts import Actor, DatasetEnv
 from rlhf_lab.core.records import Corpus
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Fraction, Natural
-from rlhf_lab.data.checks.gathering import with_checks
+from rlhf_lab.data.checks.gathering import as_table, with_checks
 from rlhf_lab.data.mapping import Mapping
 from rlhf_lab.data.preferences.base import TextPreferences, read_text_preferences
 from rlhf_lab.data.preferences.texts import cut, cut_prompt
@@ -41,6 +41,7 @@ class VotesEnv(DatasetEnv):
         file = read_text_preferences(path, columns)
         self.file = self.test_file = file if checked is None else with_checks(file, checked)[0]
         self.annotators = self.file.votes.names
+        self.checks_used = as_table(self.file.votes) if checked else ()
         if test_path is not None:
             self.idle_settings = ("test_share",)
             self.test_file = read_text_preferences(test_path, columns)

@@ -19,6 +19,7 @@ def checks_by_row(folder: Path, record: dict[str, Any], data: str) -> tuple[list
         raise LabError(
             f"The checks in {folder} are from release 0.2, and go by the rows of other data than "
             "this. Audit that data into the folder once more, and from then on they follow their "
-            "items. If it is gone, give a copy of to_check.csv as checks to another folder."
+            "items. If it is gone, only lines that hold their texts can be placed: give those "
+            "to another folder."
         )
     return logs, sorted(tables, key=lambda path: path.stat().st_mtime_ns)

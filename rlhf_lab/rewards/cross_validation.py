@@ -118,7 +118,8 @@ class CrossValidation(RewardTrainer):
     def _evidence(self, logp: Tensor, votes: VoteTable, verdict: Verdict) -> float:
         if self._uses_checks:
             return -float(Denoiser().loss(logp, verdict).sum())
-        return LabelModel(votes, votes.for_items(logp.flatten(0, 1).cpu().numpy())).evidence
+        with torch.device("cpu"):
+            return LabelModel(votes, votes.for_items(logp.flatten(0, 1).cpu().numpy())).evidence
 
     def _labels_look_random(self, labels: Labels, verdict: Verdict) -> bool:
         """Labels look random to a model that has yet to learn, and random labels teach nothing.

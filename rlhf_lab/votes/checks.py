@@ -34,13 +34,13 @@ class Checks:
 
     Attributes:
         answer: [items], a choice, NO_SIDE for a tie, or UNCHECKED, also where reviewers are split.
-        blind: [items, 2], what a first and a second reviewer said before they knew of each other.
+        first_two: [items, 2], what two reviewers said before they knew of each other.
         rounds: The random samples among the checks. The others are the user's own picks.
         reviewers: Their names, as far as they are known.
     """
 
     answer: np.ndarray
-    blind: np.ndarray
+    first_two: np.ndarray
     rounds: tuple[Round, ...] = ()
     reviewers: tuple[str, ...] = ()
 
@@ -71,14 +71,14 @@ class Checks:
     @property
     def reviewer_error(self) -> tuple[int, int] | None:
         """How often two reviewers disagreed, of how many times that both took a side."""
-        first, second = self.blind[(self.blind >= 0).all(1)].T
+        first, second = self.first_two[(self.first_two >= 0).all(1)].T
         return (int((first != second).sum()), len(first)) if len(first) >= LEAST_TWICE else None
 
     def as_if_random(self, voted: np.ndarray) -> Self:
         """The user's own picks, taken for a uniform sample of the items that have votes."""
         drawn = self.checked & voted
         return replace(
-            self, rounds=(Round(drawn * drawn.sum() / voted.sum(), voted, voted & False),)
+            self, rounds=(Round(drawn * drawn.sum() / voted.sum(), voted, np.zeros_like(voted)),)
         )
 
     def moved(self, old: VoteTable, new: VoteTable) -> Self:
@@ -91,11 +91,11 @@ class Checks:
             found[item] = values[source]
             return found
 
-        blind, turned = carried(self.blind, UNCHECKED), np.zeros((new.items, 1), int)
+        blind, turned = carried(self.first_two, UNCHECKED), np.zeros((new.items, 1), int)
         turned[item, 0] = old.choice[votes] != new.choice[votes]
         rounds = tuple(Round(*(carried(x, 0) for x in vars(one).values())) for one in self.rounds)
         blind = np.where(blind >= 0, blind ^ turned, blind)
-        return replace(self, answer=Checks.among(new).answer, blind=blind, rounds=rounds)
+        return replace(self, answer=Checks.among(new).answer, first_two=blind, rounds=rounds)
 
 
 def checked_rate(
@@ -109,8 +109,8 @@ def checked_rate(
         checks: Those outside its rounds correct nothing, since they may be picked for being wrong.
     """
     # The reviewers' error is that of their first answers, so those are the ones to correct for it.
-    first = (checks.blind[:, 0] != UNCHECKED) & (~checks.checked | bool(checks.reviewer_error))
-    answer = np.where(first, checks.blind[:, 0], checks.answer)
+    first = (checks.first_two[:, 0] != UNCHECKED) & (~checks.checked | bool(checks.reviewer_error))
+    answer = np.where(first, checks.first_two[:, 0], checks.answer)
     votes, answered, sided = tally.sum(1), answer != UNCHECKED, answer >= 0
     weight, leverage, covered = _weights(checks.rounds, answered)
     # Each row is an item's wrong votes, and its votes that are either right or wrong.
@@ -122,9 +122,9 @@ def checked_rate(
     rate = float(np.clip(wrong / total, 0, 1))
 
     # One more check, on which the model is wholly wrong, stands for errors too rare to be met.
-    unmet = leverage @ np.ptp(tally, axis=1) ** 2 / max(np.count_nonzero(leverage), 1)
+    rare = leverage @ np.ptp(tally, axis=1) ** 2 / max(np.count_nonzero(leverage), 1)
     low = high = rate
-    if variance := (leverage @ (errors @ [1, -rate]) ** 2 + unmet) / total**2:
+    if variance := (leverage @ (errors @ [1, -rate]) ** 2 + rare) / total**2:
         middle = np.clip(rate, np.sqrt(variance), 1 - np.sqrt(variance))
         low, high = map(float, score_interval(rate, max(middle * (1 - middle) / variance, 1)))
     if checks.reviewer_error:
@@ -132,8 +132,11 @@ def checked_rate(
             rate, low, high, checks.reviewer_error, tally.shape[1]
         )
     # Of items that came after every round, all the votes may be right, or all wrong.
-    supposed, unknown = guessed[~covered & ~answered].sum(0) / total
-    return rate, (max(float(low - supposed), 0.0), min(float(high + unknown - supposed), 1.0))
+    guessed_wrong, unreached = guessed[~covered & ~answered].sum(0) / total
+    return rate, (
+        max(float(low - guessed_wrong), 0.0),
+        min(float(high + unreached - guessed_wrong), 1.0),
+    )
 
 
 def _weights(rounds: tuple[Round, ...], answered: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -163,10 +166,12 @@ def _less_reviewer_error(
     guessing, share = 1 - 1 / choices, twice[0] / twice[1]
 
     def undone(rate: float, share: float) -> float:
-        return guessing - (guessing - rate) / math.sqrt(max(1 - share / guessing, 0.01))
+        return guessing - (guessing - rate) / math.sqrt(1 - share / guessing)
 
-    best = undone(rate, share)
-    ends = sorted(undone(rate, float(end)) for end in score_interval(share, twice[1]))
+    least, most = map(float, score_interval(share, twice[1]))
+    if most >= guessing:  # the reviewers may be guessing
+        return rate, 0.0, 1.0
+    best, ends = undone(rate, share), sorted([undone(rate, least), undone(rate, most)])
     low = best - math.hypot(best - undone(low, share), best - ends[0])
     high = best + math.hypot(undone(high, share) - best, ends[1] - best)
     return tuple(min(max(x, 0.0), 1.0) for x in (best, low, high))  # type: ignore[return-value]

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import torch
 from scipy import special
 
 from rlhf_lab.votes.checked_model import CheckedModel
@@ -66,7 +67,8 @@ def estimate(
     votes: VoteTable, held_out: Predictions, checks: Checks | None = None
 ) -> NoiseEstimate:
     """By default, the checks are the votes that are marked so. Some vote must be evidence."""
-    return Estimator(votes, held_out).given(Checks.among(votes) if checks is None else checks)
+    with torch.device("cpu"):  # whatever a program has made the default
+        return Estimator(votes, held_out).given(Checks.among(votes) if checks is None else checks)
 
 
 def p_wrong(posterior: np.ndarray, votes: VoteTable) -> np.ndarray:
@@ -84,9 +86,9 @@ class Estimator:
     def __init__(self, votes: VoteTable, held_out: Predictions) -> None:
         self.votes, self.held_out, self.logits = votes, held_out, held_out.logits
         self.counts = votes.counted.tally.sum(1)
-        self.model = self.unproven = LabelModel(votes, self.logits)
-        blind = LabelModel(votes, 0 * self.logits, common=True)
-        if self.model.profile.max() - blind.profile.max() <= LEAST_GAIN:
+        self.model = self.first_fit = LabelModel(votes, self.logits)
+        uninformed = LabelModel(votes, 0 * self.logits, common=True)
+        if self.model.profile.max() - uninformed.profile.max() <= LEAST_GAIN:
             self.logits = 0 * self.logits
             self.model = LabelModel(votes, self.logits)
         self.prior = special.log_softmax(self.model.slope * self.logits, 1)
@@ -123,10 +125,10 @@ class Estimator:
     def _from_votes(self) -> NoiseEstimate:
         votes, counted, model = self.votes, self.votes.counted, self.model
         repeated, seen = self.counts > 1, np.ptp(self.logits, axis=1) > 0
-        pooled = repeated.sum() >= max(
+        enough = repeated.sum() >= max(
             LEAST_REPEATED, LEAST_REPEATED_SHARE * (self.counts > 0).sum()
         )
-        judged = (seen | (repeated & (pooled or seen.any())))[votes.item]
+        judged = (seen | (repeated & (enough or seen.any())))[votes.item]
         posterior, predicted = self.posterior(self.logits, self.pooled), np.exp(self.prior)
         chances, annotators = (
             np.where(judged, p_wrong(posterior, votes), np.nan),
@@ -139,14 +141,17 @@ class Estimator:
         rate, interval = None, (0.0, guessing)
         if judged[votes.counts].any():
             low, high = model.profile_interval()
-            basis = "votes" if pooled else "upper bound" if high - low > WIDEST_PROFILE else "model"
+            basis = "votes" if enough else "upper bound" if high - low > WIDEST_PROFILE else "model"
             mean = float(np.nanmean(chances[votes.counts]))
             rate = model.likeliest_rate() if basis == "model" else mean
-            if pooled:
+            if enough:
                 low = min(low, _outvoted(votes))
             else:  # the model may be wrong even where it is sure, or right wherever it disputes
-                wild = LabelModel(votes, self.logits, common=True, heavy_tails=True)
-                low, high = min(low, wild.profile_interval()[0]), max(high, wilson(disputed)[1])
+                heavy_tailed = LabelModel(votes, self.logits, common=True, heavy_tails=True)
+                low, high = (
+                    min(low, heavy_tailed.profile_interval()[0]),
+                    max(high, wilson(disputed)[1]),
+                )
             interval = min(low, rate), max(high + SHARED_ERRORS * (1 - high / guessing), rate)
         return NoiseEstimate(
             basis=basis,
@@ -156,7 +161,7 @@ class Estimator:
             posterior=posterior,
             predicted=predicted,
             slope=model.slope if seen.any() else 0.0,
-            log_likelihood=self.unproven.log_likelihood() if rate is None else self.pooled,
+            log_likelihood=self.first_fit.log_likelihood() if rate is None else self.pooled,
             annotators=annotators,
             disagreement=float(disputed.mean()) if len(disputed) else None,
             leanings=position_lean(counted, predicted, annotators[:, 0])

@@ -7,7 +7,7 @@ import numpy as np
 from rlhf_lab.core.rng import Stream
 
 Aim = Literal["rate", "rows"]
-BLIND = 0.3  # the share of the picks that ignores the model, in case it is sure and wrong
+UNGUIDED = 0.3  # the share of the picks that ignores the model, in case it is sure and wrong
 SURE = 0.75  # the p_wrong from which a vote is corrected without a check of its own
 
 
@@ -33,8 +33,8 @@ def propose(
     else:
         right = np.where(1 - chances >= SURE, top[:, None], chances)
         place = np.argsort((tally * right).sum(1) - votes, stable=True).argsort()
-        value = 1.0 * (place < max(round((1 - BLIND) * count), 1))
-    share = (1 - BLIND) * value / value.sum() + BLIND * votes / votes.sum()
+        value = 1.0 * (place < max(round((1 - UNGUIDED) * count), 1))
+    share = (1 - UNGUIDED) * value / value.sum() + UNGUIDED * votes / votes.sum()
     included = count * share
     while included.max() > 1:
         sure = included >= 1

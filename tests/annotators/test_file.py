@@ -92,7 +92,8 @@ def test_a_run_keeps_the_annotators_names_and_notices_another_file(tmp_path):
     train(run, *toy(), *own, "reward_model=adaptive")
     counts = {row["annotator"]: row["labels"] for row in read_csv(run / "annotators.csv")}
     assert counts == {"Zoë": "30", "Ada": "10"}
-    assert {row["annotator"] for row in read_csv(run / "suspects.csv")} == {*counts}
+    train(tmp_path / "plain", *toy(), *own, "reward_model=bradley_terry")
+    assert {row["annotator"] for row in read_csv(tmp_path / "plain/suspects.csv")} == {*counts}
     assert sorted(np.load(run / "labels.npz")["annotator"]) == sorted(arrays["annotator"])
     write_arrays(path, arrays | {"label": 1 - arrays["label"]})
     with pytest.raises(LabError, match=r"annotator\.path has changed"):

@@ -1,7 +1,6 @@
 import pytest
 import torch
 
-from rlhf_lab.engine.evaluation import label_quality
 from tests.helpers import finish, make_loop, quick, toy
 
 
@@ -12,14 +11,14 @@ def labelled(*overrides):
 
 
 @pytest.mark.parametrize("noise", ["none", "flip", "stochastic", "myopic", "systematic", "crowd"])
-def test_the_ledger_knows_exactly_which_labels_are_wrong(noise):
+def test_the_ground_truth_knows_exactly_which_labels_are_wrong(noise):
     loop = labelled(*toy(), f"noise_model={noise}", "labels.budget=200", "labels.rounds=1")
     labels = loop.reward_model.labels()
     returns = -((labels.items.action - 12) / 2 - labels.items.obs).square().sum((-2, -1))
     wrong = labels.target[:, 0].argmax(-1) != returns.argmax(-1)
     assert torch.equal(loop.ground_truth.wrong()[:, 0], wrong)
     assert wrong.any() == (noise != "none")
-    logged = label_quality(loop.reward_model, loop.ground_truth)["labels/noise_rate_true"]
+    logged = loop.assess_reward()["labels/noise_rate_true"]
     assert logged == pytest.approx(wrong.float().mean())
 
 

@@ -44,7 +44,7 @@ def truth(line):
 
 
 def fill(path="out/to_check.csv", part=slice(None), **columns):
-    lines = [line | dict.fromkeys(columns, "") for line in read_csv(Path(path))]
+    lines = [dict.fromkeys(columns, "") | line for line in read_csv(Path(path))]
     for line in lines[part]:
         line |= {"winner": truth(line), **columns}
     write_csv(Path(path), lines)
@@ -161,6 +161,69 @@ def test_checks_of_trajectories_follow_their_pairs_when_rows_are_mirrored_and_so
     turned = {name: x[::-1] for name, x in (sides | {"label": 1 - arrays["label"]}).items()}
     found = rlhf_lab.audit(write_arrays("moved.npz", turned), "out")
     assert (found.p_wrong == wrong[::-1]).all() and found.noise_rate == pytest.approx(wrong.mean())
+
+
+def test_a_second_person_who_picks_what_to_look_at_is_no_measure_of_error():
+    audit(ROWS, propose=100)
+    lines = fill(reviewer="Ada")
+    alone = audit(ROWS)
+    other = [x | {"reviewer": "Bo", "winner": "ab"[x["winner"] == "a"]} for x in lines[::8]]
+    picked = audit(ROWS, checked=other)
+    assert len(picked.disagreements) == 13 and picked.estimate.checks.reviewer_error is None
+    assert picked.noise_rate == pytest.approx(alone.noise_rate, abs=0.02)
+    whole = audit(ROWS, "both", checked=lines + [x | {"reviewer": "Cy"} for x in lines[:40]])
+    assert whole.estimate.checks.reviewer_error == (0, 40)
+
+
+@pytest.mark.parametrize("name", ["cleaned", "corrected", "grown"])
+def test_a_table_without_its_folder_proves_no_rate_of_changed_data(name):
+    audit(ROWS[:250], propose=60)
+    lines = fill()
+    assert audit(ROWS[:250]).basis == audit(ROWS[249::-1], None, checked=lines).basis == "checks"
+    write_lines(Path("out/grown.jsonl"), ROWS)
+    assert rlhf_lab.audit(f"out/{name}.jsonl", checked=lines).basis != "checks"
+
+
+@pytest.mark.parametrize(
+    "kept", [["row", "winner"], ["item_id", "winner"], ["row", "winner", "round", "pick_chance"]]
+)
+def test_to_check_may_lose_columns_and_have_its_chances_rounded(kept):
+    audit(ROWS, propose=60)
+    whole = audit(ROWS, None, checked=(lines := fill()))
+    lines = [{name: (x | {"pick_chance": "0.00"})[name] for name in kept} for x in lines]
+    write_csv(Path("out/to_check.csv"), lines)
+    assert_on_their_pairs(found := audit(ROWS), ROWS)
+    assert found.noise_rate_interval == pytest.approx(whole.noise_rate_interval)
+    if "round" in kept:
+        with pytest.raises(LabError, match="sides are shuffled"):
+            audit(ROWS, None, checked=lines)
+
+
+def test_a_check_can_be_edited_back_in_the_export_which_keeps_peoples_columns():
+    audit(ROWS, checked={3: "a"})
+    write_csv(path := Path("out/all_checks.csv"), [read_csv(path)[0] | {"note": "hard"}])
+    audit(ROWS)
+    assert audit(ROWS, checked={3: "b"}).p_wrong[3] == 1
+    write_csv(path, [read_csv(path)[0] | {"winner": "a"}])
+    assert audit(ROWS).p_wrong[3] == 0 and read_csv(path)[0]["note"] == "hard"
+
+
+def test_what_was_answered_elsewhere_is_not_asked_again():
+    first = audit(ROWS, propose=20).to_check
+    audit(ROWS, checked=[x | {"winner": truth(x)} for x in first], propose=20)
+    rows = [int(line["row"]) for line in read_csv(Path("out/to_check.csv"))]
+    assert len(rows) == 20 and not {*rows} & {line["row"] for line in first}
+
+
+def test_the_rows_of_proposals_that_wait_follow_an_edit():
+    arrays, wrong = aim_pairs(80, rates=(0.3,))
+    rlhf_lab.audit(write_arrays("pairs.npz", arrays), "out", propose=30)
+    rlhf_lab.audit(write_arrays("pairs.npz", {name: x[1:] for name, x in arrays.items()}), "out")
+    right, lines = (arrays["label"].astype(bool) ^ wrong)[1:], read_csv(Path("out/to_check.csv"))
+    rows = [int(line["row"]) for line in lines]
+    answers = [x | {"winner": "ab"[int(right[at])]} for x, at in zip(lines, rows, strict=True)]
+    write_csv(Path("out/to_check.csv"), answers)
+    assert (rlhf_lab.audit("pairs.npz", "out").p_wrong[rows] == wrong[1:][rows]).all()
 
 
 def test_an_audit_never_reads_its_own_outputs_as_votes():

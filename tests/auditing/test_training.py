@@ -89,3 +89,6 @@ def test_trajectories_checks_reach_fit_reward_and_an_offline_run(tmp_path, monke
     task = "env=offline", f"env.path={log}", "annotator.path=pairs.npz", "labels.budget=null"
     assert train(tmp_path / "run", *task, "env.checked=audit", "steps=100").checks == 12
     assert len(read_csv(tmp_path / "run/suspects.csv")) == 19
+    rlhf_lab.audit("pairs.npz", "audit", checked=dict.fromkeys(range(19), "a"))
+    longer = rlhf_lab.train([f"resume={tmp_path / 'run'}", "steps=200"])
+    assert (longer.checks, longer.status) == (12, "finished")

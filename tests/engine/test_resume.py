@@ -228,7 +228,7 @@ def test_a_device_that_answers_no_more_leaves_a_true_status(tmp_path, monkeypatc
 
 def test_a_run_that_broke_after_its_last_step_still_writes_its_samples(tiny, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("rlhf_lab.engine.runner.suspects", lambda loop: 1 / 0)
+        patch.setattr("rlhf_lab.engine.outputs.suspects", lambda *_: 1 / 0)
         train(tmp_path, *tiny.task("completion"), "reward_model=env", "steps=32")
     assert resume(tmp_path).score == read_rows(tmp_path)[-1]["eval/score"]
     assert (tmp_path / "samples.csv").exists()
@@ -253,6 +253,6 @@ def test_the_printed_command_resumes_under_any_folder_name(tmp_path, capsys):
     stopped = patch.object(OnlineLoop, "iterate", side_effect=KeyboardInterrupt)
     with stopped, pytest.raises(KeyboardInterrupt):
         rlhf_lab.train([*quick(*toy(), "steps=28"), *place])
-    printed = capsys.readouterr().out.rpartition("To go on: rlhf-lab ")[2]
+    printed = capsys.readouterr().out.rpartition("To go on: ")[2].partition("rlhf-lab ")[2]
     assert command(*shlex.split(printed)).returncode == 0
     assert read_result(folder)["status"] == "finished"

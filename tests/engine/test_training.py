@@ -8,7 +8,7 @@ from PIL import Image
 import rlhf_lab
 from rlhf_lab import LabError
 from rlhf_lab.config.compose import compose_request
-from rlhf_lab.engine.evaluation import auroc, reward_sample
+from rlhf_lab.engine.evaluation import auroc, sample_rewards
 from rlhf_lab.engine.launch import launch
 from rlhf_lab.nets.optimiser import Optimiser
 from tests.helpers import finish, make_loop, quick, read_result, read_rows, toy, train
@@ -146,7 +146,7 @@ def test_the_reward_is_judged_on_steps_outside_every_labelled_segment():
     loop = make_loop(quick(*toy()))
     finish(loop)
     labelled = loop.ground_truth.segment_rewards(loop.reward_model.labels().items).unique().tolist()
-    _, true = reward_sample(loop.reward_model, loop.replay, loop.ground_truth)
+    true = sample_rewards(loop.reward_model, loop.replay, loop.ground_truth).true
     assert len(true) == 280 - len(labelled)
     assert not {*true} & {*labelled}
 

@@ -17,7 +17,7 @@ import rlhf_lab
 from rlhf_lab import LabError
 from rlhf_lab.commands.chat import chat
 from rlhf_lab.commands.evaluate import rescore
-from rlhf_lab.data.checks import with_checks
+from rlhf_lab.data.checks.gathering import with_checks
 from rlhf_lab.engine.chat.job import ChatJob
 from rlhf_lab.engine.chat.trainer import Order
 from rlhf_lab.engine.runner import Runner
@@ -233,7 +233,7 @@ def test_each_checked_pair_gains_one_vote_whichever_way_it_is_shown(tmp_path):
 
     file = rlhf_lab.Preferences.load([vote(*pair) for pair in ("xy", "yx", "xz", "yz", "zy")])
     (path := tmp_path / "checks.csv").write_text("row,winner\n1,A\n0,b\n2,\n3,a\n4,a\n")
-    votes = with_checks(file, str(path))
+    votes = with_checks(file, str(path))[0].votes
     assert (votes.row[5:].tolist(), votes.label[5:].tolist()) == ([1, 3], [0, 0.5])
     assert votes.checked.tolist() == [False] * 5 + [True] * 2
     for table, message in ("5,a", "from 0 to 4"), ("0,yes", "a, b or tie"), ("0,", "no answers"):

@@ -62,7 +62,7 @@ def test_a_planted_matrix_is_recovered(tiny):
     loop = make_loop(quick(*tiny.task("topics"), *settings, "env.clean=180", "steps=1"))
     finish(loop)
     torch.testing.assert_close(
-        loop.reward_model.confusion(), torch.tensor(planted), atol=0.15, rtol=0
+        loop.reward_model.trainer.denoiser.matrix, torch.tensor(planted), atol=0.15, rtol=0
     )
 
 

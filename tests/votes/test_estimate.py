@@ -172,7 +172,7 @@ def test_the_error_of_two_reviewers_is_carried_into_the_interval():
         said = truth[:, None] ^ (rng.random((len(truth), 2)) < 0.08)
         asked = np.stack([checks.checked, checks.checked & (rng.random(len(truth)) < twice)], 1)
         blind = np.where(asked, said, UNCHECKED)
-        return replace(checks, answer=blind[:, 0], blind=blind)
+        return replace(checks, answer=blind[:, 0], first_two=blind)
 
     held, error = covered(erring, 400)
     assert held > 0.92 and abs(error) < 0.008

@@ -19,7 +19,7 @@ from rlhf_lab.data.checks.store import CheckStore
 from rlhf_lab.data.checks.tables import take_table
 from rlhf_lab.data.file_votes import FileVotes, fingerprint
 from rlhf_lab.data.preferences.base import Preferences
-from rlhf_lab.data.preferences.votes import Votes
+from rlhf_lab.data.preferences.votes import WINNERS, Votes
 from rlhf_lab.migrations import audits
 from rlhf_lab.votes.checks import Checks
 from rlhf_lab.votes.table import NO_SIDE, VoteTable
@@ -63,7 +63,7 @@ def with_checks(file: FileT, checked: Any) -> tuple[FileT, tuple[Checks, VoteTab
             row, answer = history[0].row, found.checks.answer[item]
             stands = row is not None and 0 <= row < len(file) and keys.votes.item[row] == item
             items.append(item)
-            rows.append(row := row if stands and row else int(keys.votes.rows[item]))
+            rows.append(row := int(row or 0) if stands else int(keys.votes.rows[item]))
             labels.append(0.5 if answer == NO_SIDE else answer ^ keys.votes.mirrored[row])
     if not rows:
         why = (
@@ -78,6 +78,18 @@ def with_checks(file: FileT, checked: Any) -> tuple[FileT, tuple[Checks, VoteTab
     known = [*own.checked & ~np.isin(keys.table.item, items), *[True] * len(rows)]
     file = replace(file, votes=Votes.of([*own.row, *rows], [*own.label, *labels], names, known))
     return file, (found.checks, FileVotes(file, keys.votes.ids).table)
+
+
+def checks_among(votes: Votes) -> np.ndarray:
+    """Whether each vote is one that `with_checks` added."""
+    return (np.array(votes.names) == CHECKER)[votes.annotator] & votes.checked
+
+
+def as_table(votes: Votes) -> list[dict[str, Any]]:
+    """Those votes, as a table from which `with_checks` adds just the same."""
+    own = checks_among(votes)
+    given = zip(votes.row[own].tolist(), votes.label[own].tolist(), strict=True)
+    return [{"row": row, "winner": WINNERS[label]} for row, label in given]
 
 
 def read_record(folder: Path) -> dict[str, Any] | None:
@@ -96,11 +108,21 @@ def read_record(folder: Path) -> dict[str, Any] | None:
 
 def take_folder(store: CheckStore, keys: Keys, folder: Path) -> None:
     """What has been said in its review, or typed into its tables, since they were last read."""
-    if (review := folder / reviews.NAME).is_file():
+    if os.access(review := folder / reviews.NAME, os.R_OK):
         reviews.take_review(store, review)
-    for name in ALL_CHECKS, TO_CHECK:
-        if (folder / name).is_file():
+    elif review.exists():
+        log.warning(
+            f"Only its owner can read {review}, so answers since the last audit are left out."
+        )
+    for name in ALL_CHECKS, TO_CHECK, "to_check.xlsx":
+        if has_lines(folder / name):
             take_table(store, keys, folder / name, name)
+
+
+def has_lines(table: Path) -> bool:
+    return table.is_file() and (
+        table.suffix != ".csv" or len(table.read_bytes().split(b"\n", 1)[-1].strip()) > 0
+    )
 
 
 def _from_folder(keys: Keys, folder: Path) -> CheckStore:
@@ -110,7 +132,7 @@ def _from_folder(keys: Keys, folder: Path) -> CheckStore:
     elif record["format"] < FORMAT:
         logs, tables = audits.checks_by_row(folder, record, fingerprint(keys.votes.file))
         for path in tables:
-            take_table(store, keys, path, path.name)
+            take_table(store, keys, path, path.name, same_data=True)
         for path in logs:
             reviews.take_review(store, path, lambda at: keys.of_row(at % len(keys.votes.ids)))
     take_folder(store, keys, folder)

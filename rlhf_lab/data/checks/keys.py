@@ -1,5 +1,7 @@
 """Between the store's keys, which hold for any file, and one file's items and choices."""
 
+import hashlib
+import json
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +14,7 @@ from rlhf_lab.votes.table import NO_SIDE
 class Keys:
     def __init__(self, votes: FileVotes) -> None:
         self.votes, self.table = votes, votes.table
+        self.voted = self.table.tally.sum(1) > 0
         # One number for each item, so that a round can record a million of them.
         self.digests = (self.table.ids[:, 0] * 31 + self.table.ids[:, -1]).astype("<i8")
 
@@ -49,6 +52,11 @@ class Keys:
         return {
             name: n for name, n in zip(self.winners(in_order(shown)), counts, strict=False) if n
         }
+
+    def stamp(self, shown: str) -> str:
+        """A digest of the item's votes, which does not give them away, and the number of items."""
+        votes = json.dumps([in_order(shown), self.tally(shown)], sort_keys=True)
+        return f"{hashlib.sha256(votes.encode()).hexdigest()[:6]}.{self.voted.sum()}"
 
     def mask(self, keys: list[str]) -> np.ndarray:
         """[items]: whether it is among these."""

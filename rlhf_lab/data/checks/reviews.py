@@ -36,6 +36,7 @@ def take_review(
                     winner=None if entry.label == 0.5 else winners[int(entry.label)],
                     reviewer=entry.annotator,
                     time=datetime.fromtimestamp(entry.time, UTC),
+                    in_review=True,
                     withdrawn=entry.undone,
                 )
             )

@@ -24,6 +24,7 @@ class Answer(BaseModel):
     time: AwareDatetime  # when it was given in a review, or first read from a table
     row: int | None = None  # where the item then stood
     picked: bool = False  # by the user, and so perhaps for being wrong
+    in_review: bool = False  # and so blind, to a question that its reviewer did not choose
     withdrawn: bool = False
 
 
@@ -32,6 +33,9 @@ class Proposal(BaseModel):
     row: int
     chance: Annotated[float, Field(gt=0, le=1)]  # of being any one pick of its round
     votes: dict[str, float]  # for each winner, when it was drawn
+    stamp: str = (
+        ""  # of the data then, for a table to show without the store whether it has changed
+    )
 
     @property
     def item(self) -> str:
@@ -43,7 +47,8 @@ class StoredRound(BaseModel):
 
     number: int
     time: AwareDatetime
-    frame: bytes | None  # digests of the items that it was drawn from; None if only a table tells
+    frame: bytes | None  # digests of the items that it was drawn from; None if they are not known
+    from_table: bool = False  # more of its proposals may then follow
     known: list[Key]  # the items that were left out for being checked
     proposals: list[Proposal]
 
@@ -95,7 +100,9 @@ class CheckStore(BaseModel):
         self.add(other.answers)
         drawn = {(one.item, one.chance) for held in self.rounds for one in held.proposals}
         for new in other.rounds:
-            if not any((one.item, one.chance) in drawn for one in new.proposals):
+            if 2 * sum((one.item, one.chance) in drawn for one in new.proposals) <= len(
+                new.proposals
+            ):
                 self.rounds.append(new)
         self.sources = other.sources | self.sources
 
@@ -131,13 +138,16 @@ def agreed(history: list[Answer]) -> list[Winner]:
     return [winner for winner, count in counts.items() if count == max(counts.values())]
 
 
-def blind(history: list[Answer]) -> list[Answer]:
-    """The first reviewer's answer and a second's, as they stood when the second came."""
+def first_two(history: list[Answer], unselective: set[str]) -> list[Answer]:
+    """The first reviewer's answer and a second's, as they stood when the second came.
+
+    Someone who picks what to look at again gives no measure of how often reviewers err.
+    """
     first = history[0]
     for one in history[1:]:
         if one.reviewer.casefold() == first.reviewer.casefold() or not first.reviewer:
             first = one
-        elif one.reviewer:
+        elif one.in_review or one.reviewer in unselective:
             return [first, one]
     return [first]
 

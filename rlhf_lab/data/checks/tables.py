@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import math
 import os
 import re
 from collections import defaultdict
@@ -10,10 +9,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.data.checks.keys import Keys, key
+from rlhf_lab.data.checks.resolving import LEAST_CHANGED
 from rlhf_lab.data.checks.store import (
     KEY,
     Answer,
@@ -35,6 +36,7 @@ log = logging.getLogger(__name__)
 UNANSWERED = "", "skip", "?", "-"
 CELL = 30_000  # characters of a text in `to_check.csv`; a spreadsheet's cell holds little more
 ROW, ANSWER, ROUND, CHANCE, ITEM, REVIEWER, TIME, TEXTS = range(8)
+GROWN = 1.01  # times as many items as when a table's proposals were drawn
 OPTIONAL = "round", "pick_chance", "item_id", "reviewer", "time"
 
 
@@ -50,17 +52,31 @@ class Line:
     time: datetime | None
     round: int  # 0 if it is no proposal
     chance: float
+    stamp: str
 
     @property
     def item(self) -> str:
         return in_order(self.shown)
 
 
-def take_table(store: CheckStore, keys: Keys, table: Any, name: str | None = None) -> None:
+def item_id(shown: str, stamp: str) -> str:
+    """The letter keeps a spreadsheet from taking it for a number."""
+    return f"i{shown}.{stamp}" if stamp else f"i{shown}"
+
+
+def read_lines(store: CheckStore, keys: Keys, table: Any) -> list[Line]:
+    reader = _Reader(store, keys, table)
+    return [reader.line(row) for row in reader.rows]
+
+
+def take_table(
+    store: CheckStore, keys: Keys, table: Any, name: str | None = None, same_data: bool = False
+) -> None:
     """Adds its new answers, and any proposals that the store has not met.
 
     With a `name`, a line is new only if it differs from when that table was last read. So an old
-    answer that still stands in a file never replaces a newer one.
+    answer that still stands in a file never replaces a newer one. With `same_data`, its rows and
+    their sides are known to be the data's.
     """
     reader = _Reader(store, keys, table)
     cells = repr([(row.values, row.keys) for row in reader.rows]).encode(errors="replace")
@@ -71,10 +87,16 @@ def take_table(store: CheckStore, keys: Keys, table: Any, name: str | None = Non
         store.sources[name] = before
         return
     lines = [reader.line(row) for row in reader.rows]
+    shuffled = keys.table.pairs and not (keys.table.sided or same_data)
+    if unclear := [line for line in lines if shuffled and line.by_row and line.round]:
+        raise LabError(
+            f"{unclear[0].where}: a proposal's sides are shuffled, and nothing here says how. Keep "
+            "its item_id or its texts, or give the audit's folder."
+        )
     _take_proposals(store, keys, lines)
     said, new = {}, []
     for line in _without_conflicts([line for line in lines if line.answered]):
-        place = f"{f'row {line.row}' if line.by_row else line.item} {line.reviewer}"
+        place = f"{f'row {line.row}' if line.by_row else line.item} {line.reviewer} {line.time}"
         said[place] = line.item, str(line.winner)
         earlier = before.lines.get(place) if name is not None else None
         if earlier and earlier[0] != line.item:
@@ -94,60 +116,65 @@ class _Reader:
         self.keys, self.votes = keys, keys.votes
         self.name = os.fspath(table) if isinstance(table, str | os.PathLike) else "checked"
         answer = [self.votes.answer_column, "winner", "label", "answer"]
-        needed = [Column(["row"], "a header"), Column(answer, "a header")]
+        needed = [Column(["row"]), Column(answer, "a header")]
         pick = Picker(needed + [Column([name]) for name in (*OPTIONAL, *self.votes.text_columns)])
         self.rows = [
             replace(row, where=row.where.replace("The data", "checked"))
             for row in map(pick, pick.open(table))
         ]
         self.drawn = {(r.number, one.row): one for r in store.rounds for one in r.proposals}
+        if Path(self.name).stem == "to_check":  # its lines are proposals, even with no round left
+            self.drawn |= {(0, row): one for (_, row), one in self.drawn.items()}
+        self.classes = {one.winner.casefold(): one.winner for one in store.answers if one.winner}
 
     def line(self, cells: Row) -> Line:
-        round, chance = _pick(cells)
-        row, shown = self._row(cells), self._by_content(cells)
-        drawn = self.drawn.get((round, row))
-        if shown is None and drawn and math.isclose(drawn.chance, chance, rel_tol=1e-3):
-            shown = drawn.shown
-        by_row, text = shown is None, cells.text(ANSWER)
-        if shown is None:
+        (round, chance), row = _pick(cells), self._row(cells)
+        identified = re.fullmatch(rf"i({KEY})(?:\.([0-9a-f]+\.\d+))?", cells.text(ITEM))
+        if identified and ("-" in identified[1]) != self.votes.table.pairs:
+            raise LabError(f"{cells.where}: item_id is from an audit of another kind of data.")
+        drawn, texts = self.drawn.get((round, row)), self._texts(cells)
+        shown = identified[1] if identified else texts and self._with_texts(texts, row)
+        shown = shown or (drawn and drawn.shown) or (texts and _key_of(texts))
+        if by_row := not shown:
             if not 0 <= row < len(self.votes.ids):
                 raise LabError(
-                    f"{cells.where}: row must be a row of the audited data, from 0 to "
-                    f"{len(self.votes.ids) - 1}, not {cells.text(ROW)[:20]!r}."
+                    f"{cells.where}: with no item_id, row must be a row of the audited data, from "
+                    f"0 to {len(self.votes.ids) - 1}, not {cells.text(ROW)[:20]!r}."
                 )
             shown = self.keys.of_row(row)
-        choices = (self.votes.shown_choice(one) for one in (text, _unguarded(text)))
-        choice = next((one for one in choices if one is not None), None)
-        if choice is None and _unguarded(text).casefold() not in UNANSWERED:
+        assert isinstance(shown, str)
+        given = *self._answer(cells, shown), _unguarded(cells.text(REVIEWER)), _time(cells)
+        stamp = (identified[2] or "") if identified else ""
+        return Line(cells.where, shown, row, by_row, *given, round, chance, stamp)
+
+    def _answer(self, cells: Row, shown: str) -> tuple[bool, Winner]:
+        text = cells.text(ANSWER)
+        for spelling in text, _unguarded(text):
+            if (choice := self.votes.shown_choice(spelling)) is not None:
+                return True, None if choice == NO_SIDE else self.keys.winners(shown)[choice]
+        if not self.votes.table.pairs and (left := self.classes.get(_unguarded(text).casefold())):
+            return True, left  # a class that has since left the data
+        if _unguarded(text).casefold() not in UNANSWERED:
             raise LabError(
                 f"{cells.where}: {self.votes.answer_column} is {text[:40]!r}. It must be "
                 f"{self.votes.answers()}, or else empty."
             )
-        winner = None if choice in (None, NO_SIDE) else self.keys.winners(shown)[choice or 0]
-        given = choice is not None, winner, _unguarded(cells.text(REVIEWER)), _time(cells)
-        return Line(cells.where, shown, row, by_row, *given, round, chance)
+        return False, None
 
     def _row(self, cells: Row) -> int:
         text = cells.text(ROW)
         return int(float(text)) if re.fullmatch(r"\d{1,12}(\.00?)?", text) else -1
 
-    def _by_content(self, cells: Row) -> str | None:
-        if shown := cells.text(ITEM):
-            if not re.fullmatch(KEY, shown) or ("-" in shown) != self.votes.table.pairs:
-                raise LabError(f"{cells.where}: item_id is not as an audit of this data wrote it.")
-            return shown
-        places = range(TEXTS, len(cells.values))
-        if not places or not all(
-            isinstance(cells.values[at] or "", str) and cells.keys[at] for at in places
-        ):
-            return None
-        texts, row = [cells.values[at] or "" for at in places], self._row(cells)
+    def _texts(self, cells: Row) -> list[str]:
+        """Empty unless it has them all."""
+        texts = [value or "" for value in cells.values[TEXTS:]]
+        return texts if all(cells.keys[TEXTS:]) and all(isinstance(x, str) for x in texts) else []
+
+    def _with_texts(self, texts: list[str], row: int) -> str | None:
         seen = tuple(map(_as_saved, texts))
         if 0 <= row < len(self.votes.ids) and seen == tuple(map(_as_saved, self.votes.texts(row))):
             return self.keys.of_row(row)
-        prompt, *responses = texts
-        gone = [text_id([prompt, one]) for one in responses] or [text_id([prompt])]
-        return self._by_texts.get(hash(seen)) or key(gone)
+        return self._by_texts.get(hash(seen))
 
     @cached_property
     def _by_texts(self) -> dict[int, str]:
@@ -161,34 +188,54 @@ class _Reader:
 
 
 def _take_proposals(store: CheckStore, keys: Keys, lines: list[Line]) -> None:
-    """Those of a table whose folder is not at hand. What stands before them was checked before."""
-    held: dict[str, list[float]] = defaultdict(list)
-    rounds: dict[int, dict[str, Proposal]] = defaultdict(dict)
-    for one in (one for stored in store.rounds for one in stored.proposals):
-        held[one.item].append(one.chance)
+    """Those of a table whose folder is not at hand. They are a sample only of unchanged data."""
+    met = {(stored.number, one.item) for stored in store.rounds for one in stored.proposals}
+    rounds: dict[int, dict[str, Line]] = defaultdict(dict)
     for line in lines:
-        met = any(math.isclose(line.chance, x, rel_tol=1e-3) for x in held[line.item])
-        if line.round and not met:
-            votes = keys.tally(line.item)
-            drawn = Proposal(shown=line.shown, row=line.row, chance=line.chance, votes=votes)
-            rounds[line.round].setdefault(line.item, drawn)
-    for number, proposals in sorted(rounds.items()):
-        first = next(at for at, line in enumerate(lines) if line.round == number)
-        earlier = [
-            line.item
-            for at, line in enumerate(lines)
-            if line.answered and (line.round < number if line.round else at < first)
-        ]
-        marked = map(keys.of_item, keys.table.item[keys.table.checked].tolist())
-        known = sorted({*store.histories(), *earlier, *marked} - proposals.keys())
-        stored = next((r for r in store.rounds if r.number == number and r.frame is None), None)
+        if line.round and (line.round, line.item) not in met:
+            if not 0 < line.chance <= 1:
+                raise LabError(f"{line.where}: pick_chance is not as the audit wrote it.")
+            rounds[line.round].setdefault(line.item, line)
+    for number, own in sorted(rounds.items()):
+        stored = next((r for r in store.rounds if r.number == number and r.from_table), None)
         if stored is None:
+            # The user's own checks came before a round if their lines stand before its lines.
+            first = next(at for at, line in enumerate(lines) if line.round == number)
+            earlier = [
+                line.item
+                for at, line in enumerate(lines)
+                if line.answered and (line.round < number if line.round else at < first)
+            ]
+            marked = map(keys.of_item, keys.table.item[keys.table.checked].tolist())
+            known, frame = sorted({*store.histories(), *earlier, *marked}), keys.digests[keys.voted]
             stored = StoredRound(
-                number=number, time=store.now(), frame=None, known=known, proposals=[]
+                number=number,
+                time=store.now(),
+                frame=frame.tobytes(),
+                from_table=True,
+                known=known,
+                proposals=[],
             )
             store.rounds.append(stored)
-        stored.proposals += proposals.values()
-        stored.known = [item for item in stored.known if item not in proposals]
+        if _data_has_changed(keys, list(own.values())):
+            stored.frame = None
+        stored.known = [item for item in stored.known if item not in own]
+        stored.proposals += [
+            Proposal(
+                shown=x.shown, row=x.row, chance=x.chance, votes=keys.tally(x.item), stamp=x.stamp
+            )
+            for x in own.values()
+        ]
+
+
+def _data_has_changed(keys: Keys, lines: list[Line]) -> bool:
+    """By more than a row or two of these, or by growing."""
+    changed = grown = 0
+    for line in lines:
+        now, then = (stamp.partition(".") for stamp in (keys.stamp(line.item), line.stamp))
+        changed += now[0] != then[0] if line.stamp else keys.item(line.item) is None
+        grown |= bool(line.stamp) and int(now[2]) > GROWN * int(then[2])
+    return changed >= LEAST_CHANGED or bool(grown)
 
 
 def _take_answers(store: CheckStore, lines: list[Line], name: str) -> None:
@@ -234,13 +281,11 @@ def _without_conflicts(lines: list[Line]) -> list[Line]:
 
 def _refuse_if_by_shuffled_sides(store: CheckStore, lines: list[Line]) -> None:
     """Rows alone go by the data's sides. Copied out of `to_check.csv`, half would be reversed."""
-    proposed = store.proposals()
+    proposed = {item: one.shown for item, (_, one) in store.proposals().items()}
+    own = [x for x in lines if x.by_row and x.winner and x.item in proposed and "-" in x.item]
     counts = [[0, 0], [0, 0]]  # by whether the sides were swapped, and whether b won
-    for line in lines:
-        if line.by_row and line.winner and line.item in proposed and "-" in line.item:
-            counts[proposed[line.item][1].shown != line.shown][
-                line.shown.endswith(line.winner)
-            ] += 1
+    for line in own:
+        counts[proposed[line.item] != line.shown][line.shown.endswith(str(line.winner))] += 1
     if any(counts[1]):
         from scipy.stats import fisher_exact
 
@@ -249,14 +294,21 @@ def _refuse_if_by_shuffled_sides(store: CheckStore, lines: list[Line]) -> None:
                 f"{lines[0].where}: these answers seem to go by the shuffled sides of "
                 "to_check.csv, but a table of rows alone goes by the data's. Keep item_id."
             )
+        log.warning("Answers with only a row go by the data's sides, and not by to_check.csv's.")
+
+
+def _key_of(texts: list[str]) -> str:
+    prompt, *responses = texts
+    return key([text_id([prompt, one]) for one in responses] or [text_id([prompt])])
 
 
 def _pick(cells: Row) -> tuple[int, float]:
-    if not cells.text(CHANCE):
+    """Its round and chance, or zeros."""
+    if not (cells.text(ROUND) and cells.text(CHANCE)):
         return 0, 0.0
     with suppress(ValueError):
         round, chance = (float(cells.text(at).replace(",", ".")) for at in (ROUND, CHANCE))
-        if round >= 1 and round.is_integer() and 0 < chance <= 1:
+        if round >= 1 and round.is_integer():
             return int(round), chance
     raise LabError(f"{cells.where}: round or pick_chance is not as the audit wrote it.")
 
