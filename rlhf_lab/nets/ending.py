@@ -8,7 +8,6 @@ from rlhf_lab.nets.layers import StackedLinear
 from rlhf_lab.nets.sparse import with_sizes
 
 WAVES = 32
-GAIN = 3.0  # an ending may be worth far more than its steps, and must be quicker to learn
 MOST_LOGIT = 3.0
 
 
@@ -43,7 +42,7 @@ class AbsorbingState(nn.Module):
         """[E, B, inputs] to [E, B]."""
         waves = torch.baddbmm(self.phases, inputs, self.frequencies).cos()
         features = torch.cat([with_sizes(inputs, -1), waves], -1)
-        return GAIN * self.span * self.output(features).squeeze(-1)
+        return self.span * self.output(features).squeeze(-1)
 
     def repeats(self, gamma: float) -> float:
         """How many spans fit in the learner's horizon: the state goes on paying in each.
