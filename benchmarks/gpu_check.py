@@ -80,14 +80,14 @@ def audit_and_judge(device: str, scratch: Path) -> Results:
     from tests import tiny, trl_task
     from tests.preferences import text_rows
 
-    models, rates = tiny.build(scratch), {}
+    models, rates = tiny.build(scratch), dict[str, float]()
     for part in trl_task.model("reward"), tiny._tokenizer():
         part.save_pretrained(scratch / "scorer")
     for own in device, "cpu":
         # Each has a cache of its own, or the second would only read the first's features.
         os.environ["RLHF_LAB_CACHE"] = str(scratch / f"cache-{len(rates)}")
-        settings = {"encoder": str(models / "encoder"), "judge": str(scratch / "scorer")}
-        found = rlhf_lab.audit(text_rows(200)[0], device=own, **settings)
+        encoder, judge = str(models / "encoder"), str(scratch / "scorer")
+        found = rlhf_lab.audit(text_rows(200)[0], device=own, encoder=encoder, judge=judge)
         rates[f"{len(rates) + 1}: {own}"] = found.noise_rate
     first, second = rates.values()
     return {"passed": math.isclose(first, second, abs_tol=0.02), "noise rates": rates}

@@ -23,7 +23,8 @@ from rlhf_lab.core.records import Labels
 from rlhf_lab.core.spec import Spec
 from rlhf_lab.data.checks.gathering import checks_among, with_checks
 from rlhf_lab.data.control.spaces import Codec
-from rlhf_lab.data.preferences.base import Preferences
+from rlhf_lab.data.preferences.base import Preferences, TrajectoryPreferences
+from rlhf_lab.data.preferences.trajectories import READ, marks_endings
 from rlhf_lab.denoisers.adaptive import Adaptive
 from rlhf_lab.denoisers.base import Denoiser
 from rlhf_lab.engine.chat.saved import TunedReward
@@ -89,6 +90,10 @@ def fit_reward(
     trust.allow(flatten(changes))
     config = _defaults(method, data.spec.text) | {"seed": int(seed)}
     config["rounds"] = int(rounds or config["rounds"])
+    if isinstance(data, TrajectoryPreferences) and data.pairs.terminated is not None:
+        # Masks alone may be padding, and their user may score steps alone. Unequal lengths then
+        # fix the reward's offset, and a last step's own reward prices its ending.
+        config["reward_model"]["net"]["endings"] = marks_endings(data.arrays(READ))
     try:
         for name, settings in changes.items():
             path = name if name == "encoder" else f"reward_model.{name}"

@@ -27,6 +27,9 @@ def preferences(checks: int, seed: int) -> rlhf_lab.Preferences:
     """With so many pairs, drawn at random, given again with their true answers as checks."""
     with np.load(folder() / "preferences.npz") as file:
         arrays = {name: file[name] for name in file if name[-2:] in ("_a", "_b") or name == "label"}
+    for side in "ab":  # a step that meets the goal or a sheep
+        met = arrays[f"obs_{side}"][..., 3:5].any(-1) & arrays[f"mask_{side}"]
+        arrays[f"terminated_{side}"] = met.any(-1)
     votes = rlhf_lab.Preferences.from_arrays(**arrays)
     if not checks:
         return votes
@@ -54,7 +57,7 @@ class Board:
             obs.append([row / 9, column / 9, cells[to] >= MUD and not met[0], *met])
             after.append(to[0] * size + to[1])
         self.obs, self.after = np.array(obs, np.float32), np.reshape(after, self.true.shape)
-        self.ends = self.obs[:, 3:5].any(1).reshape(self.true.shape)
+        self.ends = self.obs[:, 3:5].sum(1).reshape(self.true.shape) > 0
         self.actions = np.tile(np.arange(len(MOVES)), size * size)
 
     def score(self, rewards: np.ndarray) -> float:

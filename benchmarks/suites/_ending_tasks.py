@@ -89,7 +89,9 @@ class Dock(gymnasium.Env):
         return obs, reward, won or lost, False, {"success": won}
 
 
-gymnasium.register("endings/Goal-v0", Point, max_episode_steps=60)
-gymnasium.register("endings/Cost-v0", Point, max_episode_steps=60, kwargs={"step_cost": 0.15})
-gymnasium.register("endings/Lava-v0", Lava, max_episode_steps=40)
-gymnasium.register("endings/Dock-v0", Dock, max_episode_steps=100)
+gymnasium.register("endings/Goal-v0", f"{__name__}:Point", max_episode_steps=60)
+gymnasium.register(
+    "endings/Cost-v0", f"{__name__}:Point", max_episode_steps=60, kwargs={"step_cost": 0.15}
+)
+gymnasium.register("endings/Lava-v0", f"{__name__}:Lava", max_episode_steps=40)
+gymnasium.register("endings/Dock-v0", f"{__name__}:Dock", max_episode_steps=100)

@@ -40,7 +40,7 @@ def train(overrides: str, method: str, seed: int) -> Measures:
     run.learn(run.loop.clock.total)
     final = run.loop.final_evaluation() | {"initial_score": first.get("eval/score")}
     named = {key.rpartition("/")[2]: value for key, value in final.items()}
-    return {key: round(named[key], 3) for key in KEPT if named.get(key) is not None}
+    return {key: round(value, 3) for key in KEPT if (value := named.get(key)) is not None}
 
 
 def cases(results: Results) -> Iterator[Case]:

@@ -73,9 +73,9 @@ def worth(reward, gamma=0.9):
     return dark, stay / (1 - gamma), lit
 
 
-@pytest.mark.parametrize(("method", "flags"), [("adaptive", True), ("rime", False)])
-def test_a_fit_prices_each_ending_and_a_saved_one_pays_the_same(method, flags, tmp_path):
-    reward = rlhf_lab.fit_reward(Preferences.from_arrays(**door_labels(0.1, flags=flags)), method)
+@pytest.mark.parametrize("method", ["adaptive", "rime"])
+def test_a_fit_prices_each_ending_and_a_saved_one_pays_the_same(method, tmp_path):
+    reward = rlhf_lab.fit_reward(Preferences.from_arrays(**door_labels(0.1, flags=True)), method)
     dark, stay, lit = worth(reward, gamma=0.99)
     assert dark < stay < lit
     reward.save(tmp_path)
@@ -96,9 +96,20 @@ def test_a_fit_prices_each_ending_and_a_saved_one_pays_the_same(method, flags, t
 
 
 def test_going_on_wins_where_its_steps_pay_more_than_the_goal():
-    reward = rlhf_lab.fit_reward(Preferences.from_arrays(**door_labels(4.0)), "bradley_terry")
+    reward = rlhf_lab.fit_reward(
+        Preferences.from_arrays(**door_labels(4.0, flags=True)), "bradley_terry"
+    )
     dark, stay, lit = worth(reward)
     assert dark < lit < stay
+
+
+@pytest.mark.filterwarnings("error")
+def test_with_masks_alone_the_steps_own_rewards_price_the_endings():
+    data = Preferences.from_arrays(**door_labels(0.1, flags=False))
+    dark, stay, lit = rlhf_lab.fit_reward(data + data, "bradley_terry")(
+        [DARK, LIT, LIT], [LEAVE, STAY, LEAVE]
+    )
+    assert dark < 0 < stay < lit
 
 
 def test_a_file_says_which_segments_terminated_or_else_its_masks_do():

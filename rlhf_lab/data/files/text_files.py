@@ -77,8 +77,9 @@ class TextStream:
             return self._undamaged(text.read(most), 1)
 
     def lines(self) -> Iterator[str]:
-        """Each ends with a line feed alone."""
-        return map(plain_line, self.saved_lines())
+        """Each ends with a line feed alone. After the first, a byte order mark may be a word."""
+        for at, line in enumerate(self.saved_lines()):
+            yield line.rstrip("\r\n") + "\n" if at else plain_line(line)
 
     def encode(self, lines: Iterable[str]) -> bytes:
         """A file saved in the same way, with these lines."""

@@ -119,7 +119,7 @@ def _terminated(arrays: Named, side: str) -> np.ndarray:
         given = numbers(arrays[name], name)
         if given.shape[:1] != (count,) or given.ndim > 2 or not np.isin(given, (0, 1)).all():
             raise LabError(f"{name} must be true or false for each of the {count} segments.")
-        return given.reshape(count, -1).any(1)  # it may be given for each step
+        return given.reshape(count, -1).sum(1) > 0  # it may be given for each step
     if f"mask_{side}" not in arrays:
         return np.zeros(count, bool)
     masks = (arrays[own] for own in ("mask_a", "mask_b") if own in arrays)
@@ -172,7 +172,12 @@ def _same_length(*segments: np.ndarray) -> list[np.ndarray]:
 
 
 def concatenated(first: Named, second: Named) -> Named:
-    first, second = _with_defaults(first), _with_defaults(second)
+    # Once they are padded to one length, masks no longer show which segments were cut short.
+    unequal = (
+        len({one[name].shape[1] for one in (first, second) for name in ("act_a", "act_b")}) > 1
+    )
+    endings = unequal or marks_endings(first) or marks_endings(second)
+    first, second = _with_defaults(first, endings), _with_defaults(second, endings)
     if odd := first.keys() ^ second.keys():
         raise LabError(f"These preferences cannot be added: only one of them has {min(odd)}.")
     both = dict(first)
@@ -184,12 +189,16 @@ def concatenated(first: Named, second: Named) -> Named:
     return both
 
 
-def _with_defaults(arrays: Named) -> Named:
+def marks_endings(arrays: Named) -> bool:
+    return "terminated_a" in arrays or "terminated_b" in arrays
+
+
+def _with_defaults(arrays: Named, endings: bool) -> Named:
     count = len(arrays["label"])
     masks = {f"mask_{side}": np.ones(arrays[f"act_{side}"].shape[:2], bool) for side in "ab"}
     each = {"label": np.nan, "annotator": "", "checked": False}
     flat = {name: np.ravel(arrays.get(name, [value] * count)) for name, value in each.items()}
-    flat |= {f"terminated_{side}": _terminated(arrays, side) for side in "ab"}
+    flat |= {f"terminated_{side}": _terminated(arrays, side) for side in "ab" if endings}
     return masks | arrays | flat | {"annotator": flat["annotator"].astype(str)}
 
 
