@@ -88,7 +88,7 @@ def fit_reward(
             raise LabError(f"{name} takes a dict of arguments, not {settings!r}.")
 
     trust.allow(flatten(changes))
-    config = _defaults(method, data.spec.text) | {"seed": int(seed)}
+    config: Config = _defaults(method, data.spec.text) | {"seed": int(seed)}
     config["rounds"] = int(rounds or config["rounds"])
     if isinstance(data, TrajectoryPreferences) and data.pairs.terminated is not None:
         # Masks alone may be padding, and their user may score steps alone. Unequal lengths then
