@@ -23,7 +23,7 @@ def next_step(found: Findings) -> tuple[str, str | None]:
             return f"{ask}, and pass them as checked.", None
         review = shlex.join(["rlhf-lab", "review", found.out])
         return f"{ask}.csv and repeat this audit, or answer them in a browser:", review
-    count = min(ROUND, found.pairs - found.checks)
+    count = min(ROUND, found.pairs - found.checks - len(found.disagreements))
     if count <= 0 or (found.basis == "checks" and high - low <= WIDE):
         return "No more checks are needed for the rate.", None
     if found.basis == "checks":
