@@ -5,6 +5,11 @@ from typing import Any
 
 from rlhf_lab.core.terminal import printable
 
+NOT_FINITE = (
+    "An observation, action or reward is NaN or infinite. Unless the environment is at fault, "
+    "training diverged: lower algo.lr."
+)
+
 
 class LabError(Exception):
     """Names a cause and its cure. The command line prints it without a traceback."""

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from rlhf_lab.core.clock import Clock
-from rlhf_lab.core.errors import LabError
+from rlhf_lab.core.errors import NOT_FINITE, LabError
 from rlhf_lab.core.ground_truth import GroundTruth
 from rlhf_lab.core.parts import Algo, Env, OnTensors
 from rlhf_lab.core.records import Transitions
@@ -72,10 +72,7 @@ def _on_tensors(
     )
 
     if not torch.stack([steps[name].isfinite().all() for name in CHECKED]).all():
-        raise LabError(
-            "An observation, action or reward is NaN or infinite. Unless the environment is at "
-            "fault, training diverged: lower algo.lr."
-        )
+        raise LabError(NOT_FINITE)
     endings = steps["terminated"], steps["truncated"]
     reward, ended = steps["reward"].cpu().numpy(), torch.logical_or(*endings).cpu().numpy()
     ground_truth.record_steps(

@@ -12,7 +12,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 from torch import Tensor
 
 from rlhf_lab.core.action_space import ActionSpace
-from rlhf_lab.core.errors import LabError
+from rlhf_lab.core.errors import NOT_FINITE, LabError
 from rlhf_lab.core.records import TensorOutcome
 from rlhf_lab.core.spec import Spec
 from rlhf_lab.core.state import State, Stateful
@@ -111,7 +111,10 @@ class Lockstep:
     def _decode(self, action: Tensor) -> Any:
         action, sizes = self.actions.clip(action), self.codec.sizes
         if self.home is None:
-            return self.codec.raw_actions(action.cpu().numpy())
+            on_host = action.cpu().numpy()
+            if not np.isfinite(on_host).all():  # free here; tensors wait for the rollout's check
+                raise LabError(NOT_FINITE)
+            return self.codec.raw_actions(on_host)
         if sizes:
             digits = torch.unravel_index(action, sizes) if len(sizes) > 1 else [action]
             starts = self.codec.start.tolist()

@@ -72,9 +72,12 @@ def test_a_signal_during_a_runs_last_moments_still_stops_its_sweep(tmp_path, mon
     assert read_result(tmp_path)["status"] == "finished"
 
 
-@pytest.mark.parametrize(("task", "warnings"), [("Survive", 1), ("Pick", 0)])
-def test_it_warns_once_where_episode_length_can_teach(task, warnings, tmp_path, capsys):
-    train(tmp_path, *toy(task))
+@pytest.mark.parametrize(
+    ("task", "endings", "warnings"),
+    [("Survive", False, 1), ("Survive", True, 0), ("Pick", False, 0)],
+)
+def test_it_warns_once_where_episode_length_can_teach(task, endings, warnings, tmp_path, capsys):
+    train(tmp_path, *toy(task), f"++reward_model.net.endings={endings}")
     assert capsys.readouterr().out.count("length alone") == warnings
 
 

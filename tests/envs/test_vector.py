@@ -104,7 +104,7 @@ def test_a_step_that_only_resets_is_not_learned_from(algo):
 @pytest.mark.parametrize("toy", ["Aim", "Pick", "Lamp", "Nested"])
 def test_tensors_are_encoded_as_arrays_are(toy):
     arrays, tensors = (
-        GymVectorEnv(Stream(0), "Vector-v0", kwargs={"toy": toy, "tensors": on})
+        GymVectorEnv(Stream(0), "Vector-v0", kwargs={"toy": toy, "tensors": on, "mode": "Disabled"})
         for on in (False, True)
     )
     choices = arrays.spec.choices
