@@ -229,6 +229,7 @@ class FittedReward:
         Args:
             data: The new preferences alone.
             rounds: By default, as many as `fit_reward` took, times the new rows' share of all.
+                A loaded reward's learning rate then shrinks by the share that it no longer holds.
             checked: As for `fit_reward`. Rows count from the first that was ever fitted.
         """
         _check(data, rounds)
@@ -242,7 +243,10 @@ class FittedReward:
         labels = together.labels(self.spec, each_vote=True).to(self.device)
         if not labels.mask.any():
             raise LabError("data has no answers to fit: every label is missing.")
-        share = len(data) / (len(together) + self.config.get("rows", 0))
+        rows = len(together) + self.config.get("rows", 0)
+        share = len(data) / rows
+        # Rows from before it was saved live on in the weights alone, which a full step would wipe.
+        trainer.lr = trainer.optimiser.full_lr * (1 if rounds else len(together) / rows)
         with threads(self.config["threads"]), torch.enable_grad():
             for _ in range(rounds or math.ceil(self.config["rounds"] * share)):
                 # New scales for its inputs would change what a loaded network has learned.

@@ -67,7 +67,7 @@ def test_each_method_learns_the_reward_from_noisy_labels(method):
 
 
 def test_the_defaults_are_the_command_lines():
-    config = compose_request(["reward_model=rime"]).config["reward_model"]
+    config = compose_request(["reward_model=rime", *toy()]).config["reward_model"]
     fitted = fit_reward(FEW, "rime", rounds=1).config["reward_model"]
     assert fitted == {name: config[name] for name in PARTS}
 
@@ -95,7 +95,7 @@ def test_a_loaded_reward_is_fitted_further_from_its_weights(saved_by, tmp_path):
 
 def test_a_few_new_labels_do_not_undo_a_loaded_reward(tmp_path):
     fit_reward(DATA, "bradley_terry").save(tmp_path)
-    assert correlation(rlhf_lab.load_reward(tmp_path).fit(FEW)) > 0.85  # 0.76 after all ten rounds
+    assert correlation(rlhf_lab.load_reward(tmp_path).fit(FEW)) > 0.85
 
 
 def test_a_denoiser_object_is_not_replaced_unasked_when_its_reward_is_loaded(tmp_path):

@@ -66,9 +66,9 @@ def test_a_reward_that_no_simple_model_can_see_is_not_taken_for_noise():
 
 def test_labels_that_were_learned_by_heart_do_not_pass_for_clean_ones():
     coins = preferences(pairs(150), simple, rate=0.5)
-    trainer, _ = fitted(coins, rounds=6, sparse=False, lr=1e-2)
+    trainer, _ = fitted(coins, sparse=False, lr=1e-2, weight_decay=0.0)
     remembered = trainer.net.mean_log_probs(coins.items).argmax(-1) == coins.target.argmax(-1)
-    assert remembered.float().mean() > 0.7
+    assert remembered.float().mean() > 0.9
     assert trainer.assess(coins).estimate.basis == "nothing"
 
 
