@@ -74,6 +74,8 @@ def _share_of_gain(results: Results, task: str, method: str) -> str:
         sum(runs[seed]["score"] - runs[seed]["initial_score"] for seed in seeds)
         for runs in (learned, true)
     )
+    if possible <= 0:  # the untrained policy is as good, so there is no gain to share
+        return f"no gain to share; {gained / len(seeds):+.1f} in return ({len(seeds)})"
     return f"{gained / possible:.2f} ({len(seeds)})"
 
 
