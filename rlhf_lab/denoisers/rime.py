@@ -75,7 +75,8 @@ class Rime(Denoiser):
         preferred = functional.one_hot(likeliest, logp.shape[-1]).to(labels.target.dtype)
         flipped = labels.decided & (confidence > math.log1p(-self.tau))
         flipped &= (likeliest != labels.target.argmax(-1)) & self.label_flipping
-        trusted = labels.mask & (loss < self.threshold) & ~flipped
+        # As in the authors' code, a flipped label that is under the threshold is in the statistics.
+        trusted = labels.mask & (loss < self.threshold)
 
         losses = loss[trusted]
         self.epochs += 1

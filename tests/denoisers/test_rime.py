@@ -62,10 +62,16 @@ def test_a_tie_is_never_flipped():
     assert review(Rime(), [1e-8, 1e-8], [0.5, 0]) == ([0], [1])
 
 
-def test_a_flipped_label_stays_out_of_the_statistics():
-    rime = Rime()
-    assert review(rime, [0.5, 1e-5], [0, 0]) == ([0], [1])
-    assert (rime.count, rime.max_loss) == (1, pytest.approx(0.1 * math.log(2)))
+def test_a_flipped_label_is_in_the_statistics_while_it_is_under_the_threshold():
+    rime, given = Rime(), ([math.exp(-1), math.exp(-9)], [0, 0])  # losses of 1 and 9
+    assert review(rime, *given) == ([0], [1])
+    assert rime.threshold == pytest.approx(-math.log(1e-8) + 3)
+    assert (rime.count, rime.max_loss, rime.mean, rime.variance) == pytest.approx((2, 0.9, 0.5, 16))
+
+    assert review(rime, *given) == ([0], [1])  # now it is over the threshold
+    assert rime.threshold == pytest.approx(-math.log(0.9) + 0.5 * 0.9 + 3)
+    variance = (2 * 16 + 0.5**2 * 2 / 3) / 3
+    assert (rime.count, rime.max_loss, rime.variance) == pytest.approx((3, 0.91, variance))
 
 
 def test_with_nothing_trusted_it_trains_on_everything_and_keeps_its_statistics():
