@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from rlhf_lab.auditing import folder as folders
-from rlhf_lab.auditing import opinions, proposing
+from rlhf_lab.auditing import proposing
 from rlhf_lab.auditing.cleaning import removal_bar
 from rlhf_lab.auditing.findings import Findings
 from rlhf_lab.auditing.predictions import predict
@@ -31,9 +31,9 @@ from rlhf_lab.data.checks.store import CheckStore
 from rlhf_lab.data.file_votes import File, FileVotes, fingerprint
 from rlhf_lab.data.language.classes import looks_like_classes, read_classes
 from rlhf_lab.data.mapping import HELP, Arguments, Flags, Mapping, Names
+from rlhf_lab.data.opinions import Opinions
 from rlhf_lab.data.preferences.base import (
     Preferences,
-    TextPreferences,
     TrajectoryPreferences,
     read_preferences,
 )
@@ -145,6 +145,7 @@ def run(
 ) -> Findings:
     """Read, predict, estimate, write."""
     _validate(options, propose, aim, mapping)
+    opinions = Opinions(options.scores, options.judge, options.judge_url)
     rng = Stream(options.seed, "audit", pick_device(options.device))
     folder = None if out is None else Path(out).expanduser()
     if folder is not None:
@@ -161,7 +162,7 @@ def run(
             log.warning(
                 f"The checks hold no answer yet: fill in their {votes.answer_column} column."
             )
-        outside = _opinions(source, votes, options, mapping, rng)
+        outside = opinions.margins(source, votes, mapping, rng.device)
         encoder = EncoderChoice(options.encoder, max_tokens=options.max_tokens)
         keep = folder is not None or not isinstance(file, TrajectoryPreferences)
         predicted = predict(votes, encoder, outside, options.seed, rng, keep)
@@ -246,25 +247,6 @@ def read_source(
         if of_pairs or not looks_like_classes(source, mapping):
             raise
     return read_classes(source, mapping, None, None)
-
-
-def _opinions(
-    source: Any, votes: FileVotes, options: Options, mapping: Mapping, rng: Stream
-) -> dict[str, np.ndarray]:
-    found: dict[str, np.ndarray] = {}
-    file = votes.file
-    if options.scores is None and not options.judge:
-        return found
-    if not isinstance(file, Preferences):
-        raise LabError("Scores and judges are for pairs, and this data holds classes.")
-    if options.scores is not None:
-        found["scores"] = opinions.score_margins(options.scores, source, file, votes, mapping)
-    if options.judge:
-        if not isinstance(file, TextPreferences):
-            raise LabError("A judge reads text, and this data holds trajectories.")
-        model, url = options.judge, options.judge_url
-        found["judge"] = opinions.judge_margins(model, url, file, votes, rng.device)
-    return found
 
 
 def _train_command(file: File, source: Any, found: Findings, mapping: Mapping) -> str | None:

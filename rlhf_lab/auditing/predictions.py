@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 import numpy as np
 from rich.console import Console
 from rich.progress import Progress as ProgressBar
-from scipy import special
 
 from rlhf_lab.auditing import models
 from rlhf_lab.auditing.features import embed, text_features, trajectory_features
@@ -22,11 +21,9 @@ from rlhf_lab.data.preferences.base import TextPreferences, TrajectoryPreference
 from rlhf_lab.engine.hardware import threads
 from rlhf_lab.text import hub
 from rlhf_lab.text.encoder import EncoderChoice, QuickEncoder
-from rlhf_lab.votes.predictions import Predictions, blend_weights
-from rlhf_lab.votes.table import VoteTable
+from rlhf_lab.votes.predictions import Predictions, blend_weights, strengths, tamed
 
 VERSION = 3  # raise it when the features or the models change, so that nothing cached goes stale
-MOST_VOTES = 5  # that one pair adds to its sides' records
 Arrays = dict[str, np.ndarray]
 
 
@@ -48,13 +45,13 @@ def predict(
     if isinstance(votes.file, Classes):
         return AuditPredictions(logits[0])
     index, alike = votes.for_items(votes.file.sides), arrays.pop("alike")
-    outside = {name: np.outer(_tamed(margin), [0, 1]) for name, margin in opinions.items()}
+    outside = {name: np.outer(tamed(margin), [0, 1]) for name, margin in opinions.items()}
     candidates = [*logits * ~alike[:, None], *outside.values()]
     blended = np.stack(candidates, -1) @ blend_weights(candidates, table.tally)
     amounts = {"length": arrays.pop("length")[index]}
     amounts |= {"formatting": arrays.pop("markup")[index]} if "markup" in arrays else {}
     covariates = {
-        name: x[..., None] for name, x in (outside | {"record": _strengths(table, index)}).items()
+        name: x[..., None] for name, x in (outside | {"record": strengths(table, index)}).items()
     }
     covariates |= {name: trait[index] for name, trait in arrays.items()}
     return AuditPredictions(blended, amounts, covariates, alike=alike, opinions=opinions)
@@ -89,24 +86,6 @@ def _fit(votes: FileVotes, encoder: EncoderChoice, rng: Stream) -> Arrays:
     if (totals := features.totals) is not None:
         logits.append(models.regression(totals[index[:, 1]] - totals[index[:, 0]], table, rng))
     return {"logits": np.stack(logits), "alike": features.alike, **features.traits}
-
-
-def _strengths(votes: VoteTable, sides: np.ndarray) -> np.ndarray:
-    """[pairs, 2]: each side's Bradley-Terry strength, by its record in all of its pairs."""
-    counts = votes.tally.sum(1)
-    lost, won = votes.tally.T * np.minimum(1, MOST_VOTES / counts.clip(min=1))
-    strength = np.zeros(sides.max() + 1)
-    for _ in range(30):  # damped Newton steps, under a Gaussian prior
-        second = special.expit(np.diff(strength[sides])[:, 0])
-        surprise, curvature = won - (lost + won) * second, (lost + won) * second * (1 - second)
-        slope = np.bincount(sides.ravel(), np.outer(surprise, [-1, 1]).ravel()) - strength / 2
-        strength += slope / (2 * np.bincount(sides.ravel(), curvature.repeat(2)) + 1)
-    return strength[sides]
-
-
-def _tamed(margin: np.ndarray) -> np.ndarray:
-    """In units of its typical size, and with wild values drawn in."""
-    return np.arcsinh(margin / np.median(np.abs(margin[margin != 0]))) if margin.any() else margin
 
 
 @contextmanager

@@ -6,6 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import special
 
+from rlhf_lab.votes.table import VoteTable
+
+MOST_VOTES = 5  # that one pair adds to its sides' records
+
 
 @dataclass(frozen=True)
 class Predictions:
@@ -42,3 +46,21 @@ def blend_weights(candidates: Sequence[np.ndarray], tally: np.ndarray) -> np.nda
 
     start = np.zeros(len(candidates))
     return optimize.minimize(loss, start, jac=True, bounds=[(0, None)] * len(start)).x / sizes
+
+
+def strengths(votes: VoteTable, sides: np.ndarray) -> np.ndarray:
+    """[pairs, 2]: each side's Bradley-Terry strength, by its record in all of its pairs."""
+    counts = votes.tally.sum(1)
+    lost, won = votes.tally.T * np.minimum(1, MOST_VOTES / counts.clip(min=1))
+    strength = np.zeros(sides.max() + 1)
+    for _ in range(30):  # damped Newton steps, under a Gaussian prior
+        second = special.expit(np.diff(strength[sides])[:, 0])
+        surprise, curvature = won - (lost + won) * second, (lost + won) * second * (1 - second)
+        slope = np.bincount(sides.ravel(), np.outer(surprise, [-1, 1]).ravel()) - strength / 2
+        strength += slope / (2 * np.bincount(sides.ravel(), curvature.repeat(2)) + 1)
+    return strength[sides]
+
+
+def tamed(margin: np.ndarray) -> np.ndarray:
+    """In units of its typical size, and with wild values drawn in."""
+    return np.arcsinh(margin / np.median(np.abs(margin[margin != 0]))) if margin.any() else margin

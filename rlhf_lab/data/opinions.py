@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,35 @@ from rlhf_lab.data.files.sources import open_table
 from rlhf_lab.data.files.tables import Column, Picker, Row, as_object, first_records
 from rlhf_lab.data.mapping import Mapping
 from rlhf_lab.data.preferences.base import Preferences, TextPreferences, TrajectoryPreferences
+
+
+@dataclass(frozen=True)
+class Opinions:
+    """Whose to take, as `audit` and the TRL trainers name them."""
+
+    scores: Sequence[Any] | None = None
+    judge: str | None = None
+    judge_url: str | None = None
+
+    def __bool__(self) -> bool:
+        return self.scores is not None or bool(self.judge)
+
+    def margins(
+        self, source: Any, votes: FileVotes, mapping: Mapping, device: torch.device
+    ) -> dict[str, np.ndarray]:
+        """[pairs] each, in favour of the pair's choice 1. They are 0 where there is no opinion."""
+        found: dict[str, np.ndarray] = {}
+        if not self:
+            return found
+        if not isinstance(file := votes.file, Preferences):
+            raise LabError("Scores and judges are for pairs, and this data holds classes.")
+        if self.scores is not None:
+            found["scores"] = score_margins(self.scores, source, file, votes, mapping)
+        if self.judge:
+            if not isinstance(file, TextPreferences):
+                raise LabError("A judge reads text, and this data holds trajectories.")
+            found["judge"] = judge_margins(self.judge, self.judge_url, file, votes, device)
+        return found
 
 
 def score_margins(
