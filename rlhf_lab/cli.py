@@ -34,6 +34,7 @@ USAGE = """Usage: rlhf-lab train [-m] [GROUP=OPTION ...] [KEY=VALUE ...]
 Trains one run into outputs/, or with -m and comma-separated values, a sweep into multirun/.
 resume=FOLDER continues a run. --hydra-help lists Hydra's own flags.
 """
+ONE_PROCESS = "A sweep's jobs have one process each. Start it without accelerate."
 
 
 def main() -> None:
@@ -42,6 +43,9 @@ def main() -> None:
         del sys.argv[1]
         train()
         return
+    if sys.argv[1:2] == ["tune"]:
+        _tune()
+        return
     arguments = vars(parser().parse_args())
     with _short_errors(), messages():
         say(arguments.pop("command")(**arguments))
@@ -49,11 +53,26 @@ def main() -> None:
 
 def train() -> None:
     """`python train.py` and `rlhf-lab train`."""
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves errors to us
-    _spare_the_collector()
     if processes.count() > 1:
         _join_processes()
-    sys.argv[:] = list(_with_tuned_plugins(plain(sys.argv)))
+    with _short_errors():
+        _run_hydra(sys.argv[1:])
+    processes.tell(None)
+
+
+def _tune() -> None:
+    flags, words = parser().parse_known_args()
+    arguments = vars(flags)
+    with _short_errors():
+        if processes.count() > 1:
+            raise LabError(ONE_PROCESS)
+        say(arguments.pop("command")(train=_run_hydra, words=words, **arguments))
+
+
+def _run_hydra(words: list[str]) -> None:
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves errors to us
+    _spare_the_collector()
+    sys.argv[1:] = _with_tuned_plugins(plain(words))
     if asked := {"-h", "--help"} & set(sys.argv):  # Hydra's own help takes seconds
         say(_help(sys.argv))
         sys.argv[:] = [*(word for word in sys.argv if word not in asked), "--cfg", "job"]
@@ -65,9 +84,7 @@ def train() -> None:
     warnings.filterwarnings("ignore", "A worker stopped while some jobs")
     OmegaConf.register_new_resolver("jobs_that_fit", jobs_that_fit, replace=True)
     OmegaConf.register_new_resolver("search_seed", search_seed, replace=True)
-    with _short_errors():
-        Sweep().oversee(hydra.main(str(CONF), "config", version_base="1.3")(_job))
-    processes.tell(None)
+    Sweep().oversee(hydra.main(str(CONF), "config", version_base="1.3")(_job))
 
 
 def _join_processes() -> None:
@@ -75,7 +92,7 @@ def _join_processes() -> None:
     with _short_errors():
         processes.join()
         if not processes.rank() and {"-m", "--multirun"} & set(sys.argv):
-            raise LabError("A sweep's jobs have one process each. Start it without accelerate.")
+            raise LabError(ONE_PROCESS)
         if processes.rank():
             from rlhf_lab.engine.chat.tuner import follow
 

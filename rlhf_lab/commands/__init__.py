@@ -17,6 +17,7 @@ def parser() -> argparse.ArgumentParser:
     commands = main.add_subparsers(required=True, metavar="COMMAND")
     commands.add_parser("train", help="one run, or with -m a sweep; see rlhf-lab train --help")
     for name, command, add_arguments in [
+        ("tune", _tune, _tune_arguments),
         ("eval", _eval, _eval_arguments),
         ("report", _report, _report_arguments),
         ("dashboard", _dashboard, _dashboard_arguments),
@@ -29,6 +30,40 @@ def parser() -> argparse.ArgumentParser:
         one.set_defaults(command=command)
         add_arguments(one)
     return main
+
+
+def _tune(**arguments: Any) -> str:
+    """search for each method's settings on some seeds, and test the winners on fresh ones"""
+    from rlhf_lab.commands.tune import tune
+
+    return tune(**arguments)
+
+
+def _tune_arguments(command: argparse.ArgumentParser) -> None:
+    command.epilog = (
+        "All other words are those of train -m. A swept task or noise is pooled over, and any "
+        "other swept key makes the methods."
+    )
+    add = command.add_argument
+    add("--out", type=Path, metavar="DIR", required=True, help="the same one again resumes")
+    add(
+        "--search",
+        action="append",
+        required=True,
+        metavar="[METHOD:]KEY=VALUES",
+        help="such as algo.lr=0.001,0.01 or 'rime:reward_model.threshold_alpha=interval(0.1,3)'",
+    )
+    add("--trials", type=_count, metavar="N", help="for each method; default: its whole grid")
+    add("--search-seeds", metavar="SEEDS", default="101,102,103", help="default: 101,102,103")
+    add("--test-seeds", metavar="SEEDS", default="range(1,11)", help="default: range(1,11)")
+    add(
+        "--test",
+        action="append",
+        default=[],
+        metavar="KEY=VALUES",
+        help="for the test alone, such as other tasks or more steps",
+    )
+    _add_metric(command)
 
 
 def _eval(**arguments: Any) -> str:
@@ -48,11 +83,11 @@ def _eval_arguments(command: argparse.ArgumentParser) -> None:
     _add_device(command)
 
 
-def _report(directory: Path, wandb: bool, project: str, entity: str | None, **options: Any) -> str:
+def _report(wandb: bool, project: str, entity: str | None, name: list[Any], **options: Any) -> str:
     """compare the runs of a sweep, in plots and tables"""
     from rlhf_lab.comparison.command import report
 
-    made = report(directory, **options)
+    made = report(names=dict(name), **options)
     if wandb:
         made.log_to_wandb(project, entity)
     return made.text
@@ -62,8 +97,17 @@ def _report_arguments(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("directory", type=Path, metavar="DIR", help="a sweep's folder, or one that holds several")
     add("--x", metavar="KEY", help="plot against this swept key, and compare at equal values of it")
-    metrics = "score", "success_rate", "win_rate"
-    add("--metric", choices=metrics, default="score", help="default: score")
+    add("--y", metavar="KEY", help="the swept key for the heat map's rows; --x is for its columns")
+    _add_metric(command)
+    add(
+        "--name",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("METHOD", "NAME"),
+        help="what to call a method or a task",
+    )
+    add("--order", nargs="+", default=(), metavar="METHOD", help="list these first, in this order")
     add("--pdf", action="store_true", help="also write each plot as a PDF")
     add("--wandb", action="store_true", help="also log the report as a W&B run")
     _add_project(command)
@@ -182,6 +226,11 @@ def _chat_arguments(command: argparse.ArgumentParser) -> None:
     add("--select", choices=["priority", "length"], help="among the beams; default: priority")
     add("--seed", type=int, default=0, help="default: 0")
     _add_device(command)
+
+
+def _add_metric(command: argparse.ArgumentParser) -> None:
+    metrics = "score", "success_rate", "win_rate"
+    command.add_argument("--metric", choices=metrics, default="score", help="default: score")
 
 
 def _add_project(command: argparse.ArgumentParser) -> None:

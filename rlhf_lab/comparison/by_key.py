@@ -8,7 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from rlhf_lab.comparison.drawing import MOST_PANELS, dots, label_panel, with_legend, wrapped
+from rlhf_lab.comparison.drawing import (
+    MOST_PANELS,
+    dots,
+    label_panel,
+    side_by_side,
+    with_legend,
+    wrapped,
+)
 from rlhf_lab.comparison.statistics import Estimate
 from rlhf_lab.comparison.study import Level, Study, is_number, level_of, noise_name, rank
 from rlhf_lab.reports.figures import STYLES, new_grid
@@ -22,7 +29,7 @@ def plotted_keys(study: Study) -> list[str]:
     """The key that was asked for, or else each of the methods' keys that is swept over numbers."""
     if study.x is not None:
         return [study.x]
-    return [key for key in study.method_keys if _is_numeric(study, key)][:MOST_KEYS]
+    return [key for key in study.method_keys if study.is_numeric(key)][:MOST_KEYS]
 
 
 def plot(study: Study, key: str) -> Figure:
@@ -32,17 +39,17 @@ def plot(study: Study, key: str) -> Figure:
     noise_keys = [other for other in study.noise_keys if other != key]
     # In a search, no two trials differ in this key alone. They become a cloud of dots.
     if searched := not _varies_alone(study, key):
-        line_keys = [other for other in line_keys if not _is_numeric(study, other)]
+        line_keys = [other for other in line_keys if not study.is_numeric(other)]
 
     panels: dict[tuple[Level, Level], dict[Level, Points]] = {}
     for (task, _, _), setting in scored.items():
-        lines = panels.setdefault((task, level_of(setting.values, noise_keys)), {})
+        lines = panels.setdefault((task, study.level(setting.values, noise_keys)), {})
         if setting.score:
-            lines.setdefault(level_of(setting.values, line_keys), []).append(
+            lines.setdefault(study.level(setting.values, line_keys), []).append(
                 (setting.values[key], setting.score)
             )
     by_merit = [
-        level_of(s.values, line_keys)
+        study.level(s.values, line_keys)
         for m in study.best(None)
         for p, s in scored.items()
         if p[2] == m
@@ -54,7 +61,7 @@ def plot(study: Study, key: str) -> Figure:
     styles = {line: style | joined for line, style in zip(leading, STYLES, strict=False)}
 
     shown = list(panels.items())[:MOST_PANELS]
-    figure, grid = new_grid(len(shown), 2 if len(shown) == 4 else 3, size=(4.8, 3.6))
+    figure, grid = new_grid(len(shown), 2 if len(shown) == 4 else 3, size=(4.4, 3.4))
     first_of: dict[Level, Axes] = {}
     for axes, ((task, noise), lines) in zip(grid, shown, strict=True):
         label_panel(axes, task, noise_name(noise, noise_keys), first_of)
@@ -78,16 +85,13 @@ class _Axis:
         places = np.array(self.values if self.numeric else range(len(self.values)), float)
         self.log = self.numeric and len(places) > 2 and 0 < 10 * places[0] <= places[-1]
         self.places = dict(zip(self.values, places, strict=True))
-        gaps = np.diff(np.log(places) if self.log else places)
-        self.shifts = (np.arange(lines) - (lines - 1) / 2) * min(gaps, default=1) * 0.2 / lines
+        self.shifts = side_by_side(lines, self.numeric)
 
     def order(self, point: tuple[Hashable, Estimate]) -> float:
         return self.places[point[0]]
 
     def place(self, value: Hashable, line: int) -> float:
-        """Each line is shifted a little, so that no bar hides another."""
-        place, shift = self.places[value], self.shifts[line]
-        return place * np.exp(shift) if self.log else place + shift
+        return self.places[value] + self.shifts[line]
 
     def apply(self, axes: Axes) -> None:
         if self.log:
@@ -103,10 +107,6 @@ class _Axis:
             axes.set_xticks([], minor=True)
         elif self.log and self.places[self.values[-1]] < 100 * self.places[self.values[0]]:
             axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-
-
-def _is_numeric(study: Study, key: str) -> bool:
-    return len({s.values[key] for s in study.settings.values() if is_number(s.values.get(key))}) > 1
 
 
 def _varies_alone(study: Study, key: str) -> bool:

@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Callable, Sequence
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from rlhf_lab.comparison import by_key
+from rlhf_lab.comparison import by_key, heat_map
 from rlhf_lab.comparison.drawing import (
     MOST_LINES,
     MOST_PANELS,
@@ -21,6 +21,10 @@ from rlhf_lab.comparison.drawing import (
     bounds,
     dots,
     label_panel,
+    rows_height,
+    side_by_side,
+    slanted,
+    stack,
     with_legend,
     wrapped,
 )
@@ -29,28 +33,46 @@ from rlhf_lab.comparison.study import Level, Setting, Study, is_number, noise_na
 from rlhf_lab.comparison.swept import RATE
 from rlhf_lab.comparison.verdict import listed
 from rlhf_lab.reports.figures import BLUE, STYLES, new_grid
-from rlhf_lab.tracking.console import number
 from rlhf_lab.tracking.metrics import read_metrics
 
 NAMES = "scores", "heat_map", "learning_curves", "wrong_labels", "comparisons"
 MARK = "rlhf-lab report wrote"  # and then the file's name, so that a renamed copy is the user's
 # Publishers refuse the Type 3 fonts that a PDF would have by default.
 LOOK: Any = {"text.parse_math": False, "legend.frameon": False, "pdf.fonttype": 42}
+LOOK |= {"figure.constrained_layout.h_pad": 0.08}
+WIDTH, ROW_NAME = 4.4, 22  # of a panel, in inches, and of a row's name: legible on a phone
 
 Duels = dict[tuple[Level, Level], dict[Level | None, Estimate]]
 
 
-def draw(study: Study, duels: Duels, kind: str = "png") -> dict[str, bytes]:
-    """Those that apply, by name, as png or pdf."""
+class Pictures(NamedTuple):
+    """By name. `narrow` has the plots of several columns again, in one."""
+
+    png: dict[str, bytes]
+    pdf: dict[str, bytes]
+    narrow: dict[str, bytes]
+
+
+def draw(study: Study, duels: Duels, pdf: bool = False) -> Pictures:
+    """Those that apply."""
+    made = Pictures({}, {}, {})
     if not study.scored:
-        return {}
+        return made
     with matplotlib.rc_context(LOOK):
         plots = _Plots(study)
-        usual = plots.scores(), plots.heat_map(), plots.learning(), plots.wrong_labels()
+        usual = plots.scores(), heat_map.plot(study), plots.learning(), plots.wrong_labels()
         figures = dict(zip(NAMES, [*usual, _comparisons(study, duels)], strict=True))
         figures["profiles"] = plots.profiles()
         figures |= {name: by_key.plot(study, key) for name, key in by_key_names(study).items()}
-        return {name: _saved(figure, name, kind) for name, figure in figures.items() if figure}
+        for name, figure in figures.items():
+            if figure is None:
+                continue
+            made.png[name] = _saved(figure, name, "png")
+            if pdf:
+                made.pdf[name] = _saved(figure, name, "pdf")
+            if stack(figure):
+                made.narrow[name] = _saved(figure, name, "png")
+    return made
 
 
 def by_key_names(study: Study) -> dict[str, str]:
@@ -80,41 +102,18 @@ class _Plots:
     def scores(self) -> Figure:
         study = self.study
         if len(study.noises) > 1:
-            figure, panels = new_grid(len(self.tasks), 3, size=(5.4, 3.8))
+            figure, panels = new_grid(len(self.tasks), 3, size=(WIDTH, 3.4))
             for axes, task in zip(panels, self.tasks, strict=True):
                 self._against_noise(axes, task, lambda setting: setting.score)
                 axes.set(title=wrapped(task.name), ylabel=study.score_name(task))
             return with_legend(figure, self.styles)
-        methods = study.best(MOST_ROWS)
-        figure, panels = new_grid(len(self.tasks), 1, size=(7.5, 1.2 + _rows_height(methods)))
+        methods = study.listed(MOST_ROWS)
+        height = 1.2 + rows_height([method.name for method in methods], ROW_NAME)
+        figure, panels = new_grid(len(self.tasks), 2, size=(WIDTH, height))
         for axes, task in zip(panels, self.tasks, strict=True):
             settings = [study.settings.get((task, study.noises[0], m)) for m in methods]
             _forest(axes, [m.name for m in methods], [s.score if s else None for s in settings])
-            axes.set(title=wrapped(task.name), xlabel=study.score_name(task))
-        return figure
-
-    def heat_map(self) -> Figure | None:
-        study, methods = self.study, self._leading(MOST_ROWS)
-        if len(study.noises) < 2 or len(study.methods) < 2:
-            return None
-        size = min(3.2 + 0.8 * len(study.noises), 20), 1.5 + 1.4 * _rows_height(methods)
-        figure, panels = new_grid(len(self.tasks), 2, size=size)
-        for axes, task in zip(panels, self.tasks, strict=True):
-            cells = [[study.settings.get((task, n, m)) for n in study.noises] for m in methods]
-            scores = [[s.score.value if s and s.score else np.nan for s in row] for row in cells]
-            image = axes.imshow(scores, cmap="cividis", aspect="auto")
-            shades = image.norm(np.array(scores))
-            for (row, column), score in np.ndenumerate(scores):
-                setting = cells[row][column]
-                short = setting is not None and len(setting.finished) < len(setting.runs)
-                text = ("none" if np.isnan(score) else number(score)) + "*" * short
-                colour = "white" if np.asarray(shades)[row, column] < 0.55 else "black"
-                axes.text(column, row, text, ha="center", va="center", color=colour, size=9)
-            axes.set_yticks(range(len(methods)), [wrapped(method.name) for method in methods])
-            self._noise_ticks(axes, np.arange(len(study.noises)))
-            axes.set_title(wrapped(task.name))
-            axes.spines[:].set_visible(False)
-            figure.colorbar(image, label=study.score_name(task))
+            axes.set(title=wrapped(task.name, ROW_NAME), xlabel=study.score_name(task))
         return figure
 
     def learning(self) -> Figure | None:
@@ -144,7 +143,7 @@ class _Plots:
         low, high = min(map(min, scores)), max(map(max, scores))
         margin = 0.02 * (high - low) or 0.5
         thresholds = np.linspace(low - margin, high + margin, 200)
-        figure, (axes,) = new_grid(1, 1, size=(5.4, 3.8))
+        figure, (axes,) = new_grid(1, 1, size=(WIDTH, 3.4))
         styles = {method: self.styles[method] | {"marker": "none"} for method in strata}
         for method, own in strata.items():
             band(axes, [*thresholds], profile(own, thresholds), styles[method])
@@ -158,10 +157,10 @@ class _Plots:
         known = {p[0] for p, s in study.settings.items() if len(s.measured("noise_auroc"))}
         if not (tasks := [task for task in self.tasks if task in known]):
             return None
-        figure, panels = new_grid(2 * len(tasks), 2, size=(4.6, 3.6))
+        figure, panels = new_grid(2 * len(tasks), 2, size=(WIDTH, 3.4))
         for task, left, right in zip(tasks, panels[::2], panels[1::2], strict=True):
             self._against_noise(left, task, lambda setting: setting.estimate("noise_auroc"))
-            left.set(title=f"{wrapped(task.name)}: finding wrong labels", ylabel="AUROC")
+            left.set(title=wrapped(f"{task.name}: finding wrong labels"), ylabel="AUROC")
             right.axline((0, 0), slope=1, color="0.6", linewidth=1, zorder=0)
             for method, style in self.styles.items():
                 settings = (study.settings.get((task, n, method)) for n in study.noises)
@@ -194,18 +193,11 @@ class _Plots:
         self, axes: Axes, task: Level, measure: Callable[[Setting], Estimate | None]
     ) -> None:
         gap = np.diff(self.places).min() if len(self.places) > 1 else 1
-        spread = (
-            gap * (0.25 if self.numeric else 0.6) / len(self.styles)
-        )  # so that bars do not hide
-        for at, (method, style) in enumerate(self.styles.items()):
+        shifts = side_by_side(len(self.styles), self.numeric)
+        for shift, (method, style) in zip(shifts, self.styles.items(), strict=True):
             settings = (self.study.settings.get((task, n, method)) for n in self.study.noises)
-            places = self.places + spread * (at - (len(self.styles) - 1) / 2)
-            dots(
-                axes,
-                list(places),
-                [measure(s) if s else None for s in settings],
-                self._style(style),
-            )
+            found = [measure(s) if s else None for s in settings]
+            dots(axes, [*self.places + shift], found, self._style(style))
         self._noise_ticks(axes, self.places)
         axes.set_xlim(self.places[0] - 0.4 * gap, self.places[-1] + 0.4 * gap)
         axes.grid(axis="y", color="0.92")
@@ -219,11 +211,7 @@ class _Plots:
     def _noise_ticks(self, axes: Axes, places: np.ndarray) -> None:
         every = -(-len(places) // 12)
         names = [self._tick(noise) for noise in self.study.noises][::every]
-        widest = max(len(line) for name in names for line in name.split("\n"))
-        slanted: dict[str, Any] = (
-            {"rotation": 35, "ha": "right"} if widest * len(names) > 50 else {}
-        )
-        axes.set_xticks(places[::every], names, **slanted)
+        axes.set_xticks(places[::every], names, **slanted(names))
         if len(places) > 1:
             axes.set_xlabel(self.noise_name)
 
@@ -232,22 +220,17 @@ def _comparisons(study: Study, duels: Duels) -> Figure | None:
     # Between single runs the chance is 0 or 1, which says no more than their scores.
     if not (duels := {pair: duel for pair, duel in duels.items() if duel[None].interval}):
         return None
-    figure, (axes,) = new_grid(1, 1, size=(8, 1.5 + _rows_height([*map(_longer, duels)])))
-    _forest(axes, [second.name for _, second in duels], [duel[None] for duel in duels.values()])
-    rivals = axes.secondary_yaxis("right")
-    rivals.set_yticks(range(len(duels)), [wrapped(first.name) for first, _ in duels])
+    names = [f"{first.name} over {second.name}" for first, second in duels]
+    figure, (axes,) = new_grid(1, 1, size=(WIDTH, 1.3 + rows_height(names, ROW_NAME)))
+    _forest(axes, names, [duel[None] for duel in duels.values()])
     axes.axvline(0.5, color="0.6", linewidth=1, zorder=0)
-    axes.set_title(_title(study))
-    axes.set(xlim=(-0.02, 1.02), xlabel="chance that the right one's run scores higher")
+    axes.set_title(_title(study, ROW_NAME))
+    axes.set(xlim=(-0.02, 1.02), xlabel="chance of a higher score")
     return figure
 
 
-def _title(study: Study) -> str:
-    return wrapped(listed([task.name for task in study.tasks]))
-
-
-def _longer(pair: Sequence[Level]) -> Level:
-    return max(pair, key=lambda level: len(level.name))
+def _title(study: Study, width: int = 34) -> str:
+    return wrapped(listed([task.name for task in study.tasks]), width)
 
 
 def _curve(setting: Setting) -> dict[float, Estimate]:
@@ -266,11 +249,6 @@ def _forest(axes: Axes, names: list[str], estimates: Sequence[Estimate | None]) 
     rows = range(len(names))
     axes.hlines(rows, lows, highs, color=BLUE, linewidth=5, alpha=0.35)
     axes.plot(values, rows, "o", color=BLUE)
-    axes.set_yticks(rows, list(map(wrapped, names)))
+    axes.set_yticks(rows, [wrapped(name, ROW_NAME) for name in names])
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.grid(axis="y", color="0.92")
-
-
-def _rows_height(levels: Sequence[Level]) -> float:
-    lines = max(wrapped(level.name).count("\n") + 1 for level in levels)
-    return len(levels) * (0.13 + 0.17 * lines)

@@ -5,6 +5,7 @@ A stratum is one task at one noise level. Runs are resampled within theirs, neve
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -41,6 +42,19 @@ class Estimate:
         draws = [part.draws for part in parts if part.draws is not None]
         value = float(np.mean([part.value for part in parts]))
         return cls(value, np.mean(draws, 0) if len(draws) == len(parts) else None)
+
+
+class Spread(NamedTuple):
+    mean: float
+    sd: float | None  # None if a stratum has a single run
+
+
+def mean_and_sd(*strata: np.ndarray) -> Spread:
+    """Each stratum counts alike, and the deviation is the sample's, among the seeds within one."""
+    mean = float(np.mean([runs.mean() for runs in strata]))
+    if min(map(len, strata)) < 2:
+        return Spread(mean, None)
+    return Spread(mean, float(np.mean([runs.var(ddof=1) for runs in strata]) ** 0.5))
 
 
 def iqm(*strata: np.ndarray, seed: int = 0) -> Estimate:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePath
@@ -10,22 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from rlhf_lab.comparison.statistics import Estimate, improvement, iqm
-from rlhf_lab.comparison.swept import (
-    RATE,
-    TASK_KEYS,
-    Values,
-    is_noise,
-    label,
-    swept_keys,
-    values_of,
-)
+from rlhf_lab.comparison.statistics import Estimate, Spread, improvement, iqm, mean_and_sd
+from rlhf_lab.comparison.swept import RATE, Values, label, swept_keys, values_of
+from rlhf_lab.config.keys import REFERENCES, TASK_KEYS, is_noise
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.sweeps.status import FINISHED, Run, natural_order
 
 REPEATED = "repeated"
 METRICS = "score", "success_rate", "win_rate"
-REFERENCES = "env", "constant"  # reward models that use no labels: a ceiling and a floor
 
 
 @dataclass(frozen=True)
@@ -34,6 +26,7 @@ class Level:
 
     values: tuple[Hashable, ...]
     name: str
+    place: float = math.inf  # in the order that the user gave
 
 
 @dataclass
@@ -65,6 +58,10 @@ class Setting:
         return self.estimate(self.metric)
 
     @property
+    def spread(self) -> Spread | None:
+        return mean_and_sd(scores) if len(scores := self.measured(self.metric)) else None
+
+    @property
     def worst(self) -> Estimate | None:
         return self.score and Estimate(self.measured(self.metric).min(), None)
 
@@ -81,9 +78,20 @@ class Study:
         x: A swept key to plot against. If several methods were run at one of its values, it counts
             with the noise, so that methods are compared at equal values of it.
         metric: What methods are ranked by: score, success_rate or win_rate.
+        y: A swept key for the heat map's rows.
+        names: What to call a method or a task, or a part of a method's name between commas.
+        order: Methods, or such parts, that are listed first.
     """
 
-    def __init__(self, runs: Sequence[Run], x: str | None = None, metric: str = "score") -> None:
+    def __init__(
+        self,
+        runs: Sequence[Run],
+        x: str | None = None,
+        metric: str = "score",
+        y: str | None = None,
+        names: Mapping[str, str] | None = None,
+        order: Sequence[str] = (),
+    ) -> None:
         if metric not in METRICS:
             raise LabError(f"The metric must be {' or '.join(METRICS)}, not {metric}.")
         self.metric, self.metric_name = metric, metric.replace("_", " ")
@@ -93,17 +101,23 @@ class Study:
         task_keys = [key for key in self.keys if key in TASK_KEYS] or ["env"]
         self.noise_keys = [key for key in self.keys if is_noise(key)]
         method_keys = [key for key in self.keys if key not in (*task_keys, *self.noise_keys)]
-        self.x = x
-        if x is not None and x not in (*self.noise_keys, *method_keys):
-            swept = ", ".join([*method_keys, *self.noise_keys]) or "none"
-            raise LabError(
-                f"{x} is not a swept key that can be plotted against. Those are: {swept}."
-            )
+        self.x, self.y, self.names, self.order = x, y, dict(names or {}), [*order]
+        for key in x, y:
+            if key is not None and key not in (*self.noise_keys, *method_keys):
+                swept = ", ".join([*method_keys, *self.noise_keys]) or "none"
+                raise LabError(
+                    f"{key} is not a swept key that can be plotted against. Those are: {swept}."
+                )
+        if x is not None and x == y:
+            raise LabError(f"x and y are both {x}. A heat map needs two keys.")
         if x in method_keys and is_crossed(values, x, method_keys):
             method_keys.remove(x)
             self.noise_keys.append(x)
         self.method_keys = method_keys or ["reward_model"]
         tasks = _tasks(values, task_keys)
+        methods = (level_of(own, self.method_keys) for own in values)
+        self._given = {*methods, *tasks.values()}
+        tasks = {task: self._displayed(named) for task, named in tasks.items()}
 
         by_seed: dict[tuple[Any, ...], Run] = {}
         self.settings: dict[tuple[Level, ...], Setting] = {}
@@ -111,14 +125,16 @@ class Study:
         for run, own in sorted(
             zip(known, values, strict=True), key=lambda x: x[0].status != FINISHED
         ):
-            levels = (level_of(own, keys) for keys in (self.noise_keys, self.method_keys))
+            levels = (self.level(own, keys) for keys in (self.noise_keys, self.method_keys))
             place = tasks[level_of(own, task_keys)], *levels
             first = by_seed.setdefault((place, str(seed_of(run))), run)
             if first is run:
                 shown = {key: own.get(key) for key in self.keys}
                 self.settings.setdefault(place, Setting(shown, metric=metric)).runs.append(run)
             elif run.status == FINISHED:
-                reason = f"It has the setting and seed of {first.folder}, and is not counted again."
+                reason = (
+                    f"It has the setting and seed of run {first.name}, and is not counted again."
+                )
                 counted[run.folder] = replace(run, status=REPEATED, reason=reason)
         self.runs = [counted.get(run.folder, run) for run in runs]
         self.settings = {
@@ -127,6 +143,29 @@ class Study:
         self.tasks, self.noises, self.methods = (
             sorted({place[axis] for place in self.settings}, key=rank) for axis in range(3)
         )
+
+    def level(self, values: Values, keys: Sequence[str]) -> Level:
+        return self._displayed(level_of(values, keys))
+
+    def check_names(self) -> None:
+        """Refuses a name or an order for something that is not there, and one name for two."""
+        known = {part for level in self._given for part in (level.name, *level.name.split(", "))}
+        if unknown := [name for name in (*self.names, *self.order) if name not in known]:
+            some = "; ".join(sorted({level.name for level in self._given})[:20])
+            raise LabError(f"No method or task is called {unknown[0]}. There are: {some}.")
+        shown = {level.name: self._displayed(level).name for level in self._given}
+        if twice := [name for name, count in Counter(shown.values()).items() if count > 1]:
+            raise LabError(f"Two methods or tasks would be called {twice[0]}.")
+
+    def _displayed(self, level: Level) -> Level:
+        parts = level.name.split(", ")
+        name = self.names.get(level.name) or ", ".join(self.names.get(p, p) for p in parts)
+        places = (at for at, one in enumerate(self.order) if one in (level.name, *parts))
+        return Level(level.values, name, next(places, math.inf))
+
+    def is_numeric(self, key: str) -> bool:
+        """Whether it is swept over numbers."""
+        return sum(map(is_number, {s.values.get(key) for s in self.settings.values()})) > 1
 
     def scores(self, task: Level, noise: Level, method: Level) -> np.ndarray:
         setting = self.settings.get((task, noise, method))
@@ -189,6 +228,13 @@ class Study:
     def best(self, count: int | None) -> list[Level]:
         return list(self.overall or self.scored)[:count]
 
+    def listed(self, count: int | None) -> list[Level]:
+        """The best so many: in the user's order, and otherwise the best first."""
+        return sorted(self.best(count), key=lambda method: method.place)
+
+    def spread(self, method: Level) -> Spread:
+        return mean_and_sd(*self.strata(method))
+
     def duel(self, first: Level, second: Level) -> dict[Level | None, Estimate]:
         """The chance that the first wins, at each noise level and (None) over all."""
         found: dict[Level | None, list[Estimate]] = {}
@@ -245,7 +291,8 @@ def noise_name(noise: Level, keys: Sequence[str]) -> str:
 
 
 def rank(level: Level) -> list[tuple[Any, ...]]:
-    return [(0, v) if is_number(v) else (1, natural_order(v)) for v in level.values]
+    own = [(0, v) if is_number(v) else (1, natural_order(v)) for v in level.values]
+    return [(level.place,), *own]
 
 
 def _tasks(values: Sequence[Values], keys: Sequence[str]) -> dict[Level, Level]:

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from rlhf_lab.config.compose import CHOICES
-from rlhf_lab.config.keys import GROUPS, is_circumstance, settings
+from rlhf_lab.config.keys import GROUPS, TASK_KEYS, is_circumstance, is_noise, settings
 from rlhf_lab.sweeps.status import Run
 
 RATE = "noise_model.rate"
-TASK_KEYS = ("env", "env.id", "env.path")
 
 Values = dict[str, Hashable]
 
@@ -34,7 +33,8 @@ def swept_keys(runs: Sequence[Run], values: Sequence[Values]) -> list[str]:
     by_sweep: dict[tuple[Path, str], set[str]] = defaultdict(set)
     for run in runs:
         for key, text in run.given.items():
-            by_sweep[run.folder.parent, key].add(text)
+            if key not in run.tuned:
+                by_sweep[run.folder.parent, key].add(text)
     named = [key for (_, key), texts in by_sweep.items() if len(texts) > 1]
     candidates = dict.fromkeys([*named, *GROUPS, RATE])
     keys = [key for key in candidates if len({one.get(key) for one in values}) > 1]
@@ -44,10 +44,6 @@ def swept_keys(runs: Sequence[Run], values: Sequence[Values]) -> list[str]:
     given = [key for _, key in by_sweep if key in (*configured, *CHOICES)]
     keys += _further_keys(values, keys, [*given, *CHOICES, *configured])
     return sorted(keys, key=lambda key: (key not in TASK_KEYS, is_noise(key), key not in GROUPS))
-
-
-def is_noise(key: str) -> bool:
-    return key.split(".")[0] == "noise_model"
 
 
 def label(values: Values, keys: Sequence[str]) -> str:

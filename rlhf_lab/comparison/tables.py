@@ -1,8 +1,6 @@
 """A sweep's tables, and what its reader should be warned of."""
 
-import os
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +9,7 @@ from rlhf_lab.comparison.drawing import MOST_LINES, MOST_PANELS, MOST_ROWS
 from rlhf_lab.comparison.plots import Duels
 from rlhf_lab.comparison.statistics import Estimate
 from rlhf_lab.comparison.study import REPEATED, Study, is_crossed, seed_of
-from rlhf_lab.comparison.swept import values_of
+from rlhf_lab.comparison.swept import label, values_of
 from rlhf_lab.comparison.unswept import Differences, confounders
 from rlhf_lab.comparison.verdict import ENOUGH_SEEDS, listed
 from rlhf_lab.sweeps.status import FAILED, FINISHED, STATUSES, Run
@@ -19,6 +17,8 @@ from rlhf_lab.sweeps.status import FAILED, FINISHED, STATUSES, Run
 FORMAT = 1
 MEASURES = ["noise_auroc", "noise_rate_true", "noise_rate_estimated", "reward_correlation"]
 MEASURES += ["success_rate", "seconds"]
+DIAGNOSIS = "failed_part", "confirm"
+MOST_WARNED = 3
 RESOURCES = "labels.budget", "steps"
 
 Row = dict[str, Any]
@@ -37,19 +37,20 @@ def summary(study: Study) -> list[Row]:
             estimate = setting.estimate(name)
             row[name] = estimate and _rounded(estimate.value)
         success = _columns("success_rate", setting.estimate("success_rate"), "success_rate")
-        rows.append(row | {"format": FORMAT} | success)
+        deviation = _rounded(np.std(scores, ddof=1)) if len(scores) > 1 else None
+        rows.append(row | {"format": FORMAT} | success | {"score_sd": deviation})
     return rows
 
 
-def runs(study: Study, directory: Path) -> list[Row]:
+def runs(study: Study) -> list[Row]:
     rows = []
     for run in study.runs:
         values = values_of(run) if run.config else {}
-        row: Row = {"folder": os.path.relpath(run.folder, directory)}
+        row: Row = {"folder": run.name}
         row |= {key: values.get(key) for key in study.keys} | {"seed": seed_of(run)}
         row |= {"status": run.status, "reason": run.reason}
         row |= {key: run.result.get(key) for key in ("score", *MEASURES)}
-        rows.append(row | {"warnings": _warned(run)})
+        rows.append(row | {"warnings": _warned(run)} | {k: run.result.get(k) for k in DIAGNOSIS})
     return rows
 
 
@@ -65,18 +66,17 @@ def comparisons(duels: Duels) -> list[Row]:
 
 def warnings(study: Study) -> list[str]:
     counts, notes = Counter(run.status for run in study.runs), []
-    if absent := [f"{counts[s]:,} {s}" for s in STATUSES if s != FINISHED and counts[s]]:
+    named = {s: _named([run for run in study.runs if run.status == s]) for s in counts}
+    if absent := [f"{counts[s]:,} {s} ({named[s]})" for s in STATUSES[1:] if counts[s]]:
         notes.append(f"Of {len(study.runs):,} runs, some have no score: {', '.join(absent)}.")
         if counts[FAILED] and counts[FINISHED]:
             notes[-1] += " Scores are of the finished ones, which flatters a setting that fails."
     if counts[REPEATED]:
-        notes.append(
-            f"Runs that repeat another's setting and seed count once: {counts[REPEATED]:,}."
-        )
-    if warned := sum(run.status == FINISHED and bool(_warned(run)) for run in study.runs):
-        notes.append(
-            f"Finished runs that warn of a fault: {warned:,}. runs.csv has their warnings."
-        )
+        notes.append(f"What repeats another's setting and seed counts once: {named[REPEATED]}.")
+    warned = [run for run in study.runs if run.status == FINISHED and _warned(run)]
+    notes += [f"Run {described(study, run)}: {_warned(run)}" for run in warned[:MOST_WARNED]]
+    if rest := warned[MOST_WARNED:]:
+        notes.append(f"There are also warnings from {_named(rest)}. runs.csv has them all.")
     if not study.scored:
         return [*notes, f"With no {study.metric_name}, there is nothing to plot yet."]
     seeds = [
@@ -120,6 +120,16 @@ def unfair(study: Study, found: Differences) -> list[str]:
             "lead: give all methods one value to rule it out."
         )
     return notes
+
+
+def described(study: Study, run: Run) -> str:
+    """Such as `7 (rime, rate=0.3, seed 2)`."""
+    setting = label(values_of(run), study.keys) if run.config else ""
+    return f"{run.name} ({', '.join(filter(None, [setting, f'seed {seed_of(run)}']))})"
+
+
+def _named(runs: list[Run]) -> str:
+    return f"run{'s' * (len(runs) > 1)} {listed([run.name for run in runs])}"
 
 
 def _warned(run: Run) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 
 from rlhf_lab.comparison.study import Level, Study
 from rlhf_lab.comparison.swept import Values, values_of
+from rlhf_lab.config.keys import is_within
 
 Differences = dict[str, dict[Level, str]]
 
@@ -14,10 +15,12 @@ def differences(study: Study) -> Differences:
     for (task, noise, method), setting in study.settings.items():
         strata.setdefault((task, noise), {})[method] = values_of(setting.runs[0])
     found: dict[str, dict[Level, list[Hashable]]] = {}
+    tuned = {key for run in study.runs for key in run.tuned}
     for methods in strata.values():
         for key in dict.fromkeys(key for values in methods.values() for key in values):
             own = {method: values[key] for method, values in methods.items() if key in values}
-            if key not in study.keys and len({*own.values()}) > 1:
+            searched = any(is_within(key, other) for other in tuned)
+            if key not in study.keys and not searched and len({*own.values()}) > 1:
                 for method, value in own.items():
                     found.setdefault(key, {}).setdefault(method, []).append(value)
     return {

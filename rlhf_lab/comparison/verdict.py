@@ -1,6 +1,6 @@
 """The report's opening: which method wins, and how sure that is."""
 
-from rlhf_lab.comparison.statistics import Estimate, beats
+from rlhf_lab.comparison.statistics import Estimate, Spread, beats
 from rlhf_lab.comparison.study import Level, Study, noise_name
 from rlhf_lab.tracking.console import number
 
@@ -44,6 +44,15 @@ def shown(estimate: Estimate | None, digits: int | None = None) -> str:
     text = number if digits is None else f"{{:.{digits}f}}".format
     ends = f" ({' to '.join(map(text, estimate.interval))})" if estimate.interval else ""
     return text(estimate.value) + ends
+
+
+def plus_minus(spread: Spread | None) -> str:
+    """Such as `-156.2 ± 12.0`."""
+    if spread is None:
+        return ""
+    mean = number(spread.mean)
+    digits = len(mean.partition(".")[2])
+    return mean if spread.sd is None else f"{mean} ± {spread.sd:,.{digits}f}"
 
 
 def listed(names: list[str], conjunction: str = "and") -> str:

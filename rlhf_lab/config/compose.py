@@ -18,7 +18,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from rlhf_lab.config.given import given, is_built_in
-from rlhf_lab.config.keys import ADDRESS, CONF, GROUPS, as_override, is_within
+from rlhf_lab.config.keys import ADDRESS, CONF, GROUPS, as_override, is_within, key_of
 from rlhf_lab.core import trust
 from rlhf_lab.core.errors import LabError, first_line
 from rlhf_lab.core.imports import missing_extra
@@ -79,7 +79,7 @@ class Request:
 
     @property
     def overridden_keys(self) -> list[str]:
-        return [override.partition("=")[0].lstrip("+~") for override in self.overrides]
+        return [*map(key_of, self.overrides)]
 
 
 def _given(hydra: DictConfig) -> dict[str, list[str]]:

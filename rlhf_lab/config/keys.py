@@ -19,6 +19,16 @@ ADDRESS = ("annotator.host", "annotator.port")
 # These say where and how a run is carried out, not what it is.
 HARDWARE = ("device", "threads", "tf32", "bfloat16", "compile", "deterministic")
 CIRCUMSTANCES = (*HARDWARE, "checkpoint_seconds", "wandb", "resume")
+TASK_KEYS = ("env", "env.id", "env.path")
+REFERENCES = "env", "constant"  # reward models that use no labels: a ceiling and a floor
+
+
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
+def is_noise(key: str) -> bool:
+    return key.split(".")[0] == "noise_model"
 
 
 def is_circumstance(key: str) -> bool:
@@ -31,11 +41,16 @@ def is_within(key: str, outer: str) -> bool:
 
 def as_override(key: str, text: object) -> str:
     """KEY=TEXT, quoted so that it can be pasted: for Hydra first, and then for the shell."""
+    return shlex.quote(f"{key}={for_hydra(text)}")
+
+
+def for_hydra(text: object) -> str:
+    """Quoted, if Hydra would otherwise read anything but this text."""
     value = str(text)
     if not re.fullmatch(r"[\w/.@+-]+", value, re.ASCII):
         escaped = re.sub(r'(\\*)("|$)', lambda m: 2 * m[1] + m[2].replace('"', '\\"'), value)
         value = '"' + escaped.replace("${", "\\${") + '"'
-    return shlex.quote(f"{key}={value}")
+    return value
 
 
 def has_choices(config: Any) -> bool:

@@ -3,7 +3,7 @@
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from rlhf_lab.core.nodes import Config
 from rlhf_lab.engine.folder import RunFolder, read_yaml
 from rlhf_lab.migrations.configs import migrated_overrides
 from rlhf_lab.sweeps import manifest
+from rlhf_lab.sweeps.tuning import SEARCH, TEST, read_tuning
 
 STATUSES = FINISHED, FAILED, UNFINISHED, MISSING, UNREADABLE = (
     "finished",
@@ -38,6 +39,9 @@ class Run:
     config: Config | None = None
     overrides: tuple[str, ...] = ()
     result: dict[str, Any] = field(default_factory=dict)
+    name: str = ""  # its folder, from the one in which it was found
+    trial: bool = False  # whether it is of the search of `rlhf-lab tune`
+    tuned: tuple[str, ...] = ()  # in the test that follows: the keys that were searched
 
     @property
     def given(self) -> dict[str, str]:
@@ -61,7 +65,13 @@ def find_runs(directory: Path) -> tuple[list[Run], list[str]]:
             folders.clear()
         found |= dict.fromkeys(_numbered_jobs(here, folders)) | {job.folder: job for job in planned}
         folders[:] = [name for name in folders if not name.startswith(".") and name != "wandb"]
-    return [read_run(path, found[path]) for path in sorted(found, key=natural_order)], notes
+    stages = {sweep: _stage(sweep) for sweep in {path.parent for path in found}}
+    runs = [read_run(path, found[path]) for path in sorted(found, key=natural_order)]
+    names = (os.path.relpath(run.folder, directory.resolve()) for run in runs)
+    return [
+        replace(run, name=name, **stages[run.folder.parent])
+        for run, name in zip(runs, names, strict=True)
+    ], notes
 
 
 def read_run(path: Path, planned: Request | None = None) -> Run:
@@ -86,6 +96,12 @@ def read_run(path: Path, planned: Request | None = None) -> Run:
 def natural_order(name: object) -> list[tuple[str, int]]:
     """So that 2 comes before 10."""
     return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d*)", str(name))]
+
+
+def _stage(sweep: Path) -> dict[str, Any]:
+    if sweep.name not in (SEARCH, TEST) or (tuning := read_tuning(sweep.parent)) is None:
+        return {}
+    return {"trial": True} if sweep.name == SEARCH else {"tuned": tuning.keys}
 
 
 def _numbered_jobs(sweep: Path, folders: list[str]) -> list[Path]:

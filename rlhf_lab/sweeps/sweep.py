@@ -1,10 +1,11 @@
 """A sweep, in the process that launches it: checked at its start, and accounted for at its end."""
 
+import json
 import shlex
 import signal
 import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from itertools import product
@@ -13,13 +14,14 @@ from typing import Any, ClassVar, cast
 
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from rlhf_lab.config.compose import Request, explain
-from rlhf_lab.config.keys import as_override
+from rlhf_lab.config.keys import as_override, for_hydra
 from rlhf_lab.config.validate import check
 from rlhf_lab.core.errors import LabError, first_line
 from rlhf_lab.core.terminal import say
@@ -31,6 +33,8 @@ from rlhf_lab.sweeps.status import FINISHED, STATUSES, Run, find_runs, read_run
 from rlhf_lab.sweeps.worker import JobFailed
 from rlhf_lab.tracking.console import number
 
+LISTED = "hydra_plugins.rlhf_lab_listed.ListedSweeper"
+
 
 class Sweep:
     """Hydra decides whether a command is a sweep. Until it says so, this does nothing."""
@@ -41,6 +45,7 @@ class Sweep:
         self.folder: Path | None = None
         self.jobs: list[Request] = []
         self.held = ExitStack()
+        self.by_itself = True  # False for a stage of `tune`
 
     def oversee(self, run_hydra: Callable[[], None]) -> None:
         Sweep.current, failed, stopped = self, None, None
@@ -62,7 +67,7 @@ class Sweep:
 
     def begin(self, master: DictConfig) -> None:
         """Refuses a folder that holds other runs, before Hydra writes into it."""
-        self.jobs = _jobs(master)
+        self.jobs, self.by_itself = _jobs(master), master.hydra.sweeper._target_ != LISTED
         for job in self.jobs:
             try:
                 if job.config.get("resume") is None:
@@ -90,8 +95,10 @@ class Sweep:
         counts, place = Counter(run.status for run in runs), shlex.quote(str(self.folder))
         lines = ["", *_table(runs, self.folder), ""]
         lines.append(", ".join(f"{counts[s]} {s}" for s in STATUSES if counts[s]) or "No job ran")
-        lines[-1] += f". For plots and tables: rlhf-lab report {place}"
-        if left := len(runs) - counts[FINISHED]:
+        left = len(runs) - counts[FINISHED]
+        if self.by_itself:
+            lines[-1] += f". For plots and tables: rlhf-lab report {place}"
+        if left and self.by_itself:
             again = as_override("hydra.sweep.dir", self.folder)
             lines.append(f"To finish the rest, repeat the command with {again}")
         with suppress(OSError):
@@ -115,22 +122,38 @@ class SweepStart(Callback):
             sys.exit(f"Error: {error}")
 
 
-def _jobs(master: DictConfig) -> list[Request]:
-    """As Hydra will compose them. A search chooses its jobs as it goes, and has none yet."""
+def listed_jobs(file: Path, folder: Path) -> list[str]:
+    """The words that sweep into this folder over the jobs in a JSON file."""
+    sweeper = f"hydra.sweeper._target_={LISTED}", f"+hydra.sweeper.jobs={for_hydra(file)}"
+    return ["-m", *sweeper, f"hydra.sweep.dir={for_hydra(folder)}"]
+
+
+def choices(one: Override) -> list[str]:
+    """An override for each of its values."""
+    swept = one.is_sweep_override()
+    values = one.sweep_string_iterator() if swept else [one.get_value_element_as_str()]
+    return [f"{one.get_key_element()}={value}" for value in values]
+
+
+def _planned(master: DictConfig) -> Iterable[Sequence[str]]:
+    """Each job's overrides. A search chooses its jobs as it goes, and has none yet."""
     sweeper = master.hydra.sweeper
+    if sweeper._target_ == LISTED:
+        return json.loads(Path(sweeper.jobs).read_bytes())
     if not sweeper._target_.endswith("BasicSweeper"):
         return []
     words = [f"{key}={values}" for key, values in (sweeper.params or {}).items()]
+    parser = OverridesParser.create(GlobalHydra.instance().config_loader())
+    parsed = parser.parse_overrides([*words, *master.hydra.overrides.task])
+    if any(one.is_sweep_override() and not one.is_discrete_sweep() for one in parsed):
+        return []  # the sweeper refuses an interval
+    return product(*{one.get_key_element(): choices(one) for one in parsed}.values())
+
+
+def _jobs(master: DictConfig) -> list[Request]:
+    """As Hydra will compose them."""
     loader, jobs = GlobalHydra.instance().config_loader(), []
-    parsed = OverridesParser.create(loader).parse_overrides([*words, *master.hydra.overrides.task])
-    grid = {}
-    for one in parsed:
-        if one.is_sweep_override() and not one.is_discrete_sweep():
-            return []  # the sweeper refuses an interval
-        swept = one.is_sweep_override()
-        values = one.sweep_string_iterator() if swept else [one.get_value_element_as_str()]
-        grid[one.get_key_element()] = [f"{one.get_key_element()}={value}" for value in values]
-    for count, overrides in enumerate(product(*grid.values())):
+    for count, overrides in enumerate(_planned(master)):
         cfg = loader.load_sweep_config(master, list(overrides))
         settings = cast(DictConfig, cfg.hydra)
         with open_dict(settings):
@@ -164,6 +187,8 @@ def _table(runs: Sequence[Run], sweep: Path) -> list[str]:
         score = run.result.get("score")
         name = run.folder.relative_to(sweep) if run.folder.is_relative_to(sweep) else run.folder
         outcome = run.reason if score is None else number(score)
+        if part := run.result.get("failed_part"):
+            outcome += f"  (a likely fault in the {part}: see its train.log)"
         rows.append([str(name), *(one.get(key, "") for key in keys), run.status, outcome])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

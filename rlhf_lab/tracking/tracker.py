@@ -105,7 +105,7 @@ class Tracker:
         if mode == "disabled":
             return
         options = settings.model_dump(include={"project", "entity", "group", "name"})
-        config = config if self.text else _without_text(config)
+        config = config if self.text else without_text(config, lambda _: NOT_SENT)
         options |= {"config": config, "id": run_id, "job_type": kind}
         if mode == "online":
             with self._tolerant("W&B cannot be reached ({}), so this run logs offline."):
@@ -158,7 +158,7 @@ class Tracker:
         with self._tolerant(PARTLY):
             import wandb
 
-            artifact = wandb.Artifact(f"model-{self.run.id}", "model", metadata=dict(result))
+            artifact = wandb.Artifact(f"model-{self.run.id}", "model", metadata=self._sent(result))
             state = max(folder.checkpoint.glob("state-*.pt"))
             exported = *folder.model.rglob("*"), *folder.adapter.rglob("*")
             for path in filter(Path.is_file, [folder.config, state, *exported]):
@@ -170,13 +170,15 @@ class Tracker:
             return
         with self._tolerant("W&B could not close its run ({}). The local files are whole."):
             try:
-                hidden = () if self.text else ("error",)  # it may quote a row
-                known = {k: v for k, v in result.items() if v is not None and k not in hidden}
-                self.run.summary.update(known)
+                self.run.summary.update(self._sent(result))
             finally:
                 self.run.finish(exit_code=int(result.get("status") == "failed"))
         if self.failed:
             _restart_service()
+
+    def _sent(self, result: dict[str, Any]) -> dict[str, Any]:
+        hidden = () if self.text else ("error", "confirm")  # they may quote a row, or the command
+        return {k: v for k, v in result.items() if v is not None and k not in hidden}
 
     def _start(self, mode: str, folder: Path, options: dict[str, Any]) -> None:
         online = mode == "online"
@@ -224,14 +226,19 @@ class Tracker:
             self.failed = True
 
 
-def _without_text(value: Any, key: str = "") -> Any:
-    """Of a config. Names and paths stay, but not those of columns, which can be annotators'."""
+def is_text(value: Any, *keys: str) -> bool:
+    """Under these keys of a config. A name or a path is not, but a column's can be a person's."""
+    free = isinstance(value, str) and not NAME.fullmatch(value)
+    return free or not {"columns", "instruction", "template"}.isdisjoint(keys)
+
+
+def without_text(value: Any, hidden: Callable[[Any], str], key: str = "") -> Any:
+    """A config, with what `hidden` makes of each text."""
     if isinstance(value, dict) and key != "columns":
-        return {name: _without_text(inner, name) for name, inner in value.items()}
+        return {name: without_text(inner, hidden, name) for name, inner in value.items()}
     if isinstance(value, list):
-        return [_without_text(inner) for inner in value]
-    is_text = isinstance(value, str) and not NAME.fullmatch(value)
-    return NOT_SENT if is_text or key in ("columns", "instruction", "template") else value
+        return [without_text(inner, hidden) for inner in value]
+    return hidden(value) if is_text(value, key) else value
 
 
 def _numbers(row: dict[str, Any]) -> dict[str, Any]:

@@ -2,10 +2,13 @@
 
 import shutil
 
+import numpy as np
 import pytest
 
 import rlhf_lab
-from rlhf_lab.comparison import by_key, latex, tables, unswept
+from rlhf_lab.comparison import by_key, heat_map, latex, plots, tables, unswept
+from rlhf_lab.comparison.drawing import stack
+from rlhf_lab.comparison.statistics import mean_and_sd
 from rlhf_lab.comparison.study import Study
 from rlhf_lab.comparison.verdict import verdict
 from rlhf_lab.engine.folder import Result, RunFolder
@@ -57,11 +60,11 @@ def test_a_runs_own_warnings_reach_the_report(tmp_path):
     run = RunFolder(write_sweep(tmp_path, {"seed": range(5)}) / "1")
     run.write_result(Result(run.path, run.read_result() | {"warnings": ["All ties.", "No gain."]}))
     study = Study(find_runs(tmp_path)[0])
-    assert [row["warnings"] for row in tables.runs(study, tmp_path)][:2] == [
+    assert [row["warnings"] for row in tables.runs(study)][:2] == [
         "",
         "All ties. No gain.",
     ]
-    assert ["a fault: 1." in note for note in tables.warnings(study)] == [True]
+    assert tables.warnings(study) == ["Run 1 (seed 1): All ties. No gain."]
 
 
 def test_methods_are_compared_at_equal_values_of_x(tmp_path):
@@ -147,3 +150,57 @@ def test_success_rates_as_pdfs_replace_only_an_earlier_reports_files(tmp_path):
 def test_a_success_rate_that_no_run_has_is_refused(tmp_path):
     with pytest.raises(rlhf_lab.LabError, match="reports a success rate"):
         rlhf_lab.report(write_sweep(tmp_path, {"seed": [0]}), metric="success_rate")
+
+
+def test_a_heat_map_is_of_any_two_keys_with_a_panel_for_the_others(tmp_path):
+    grid = {"seed": [0], ALPHA: [1, 2], BUDGET: [10, 20], RATE: [0.1, 0.3]}
+    study = study_of(tmp_path, grid, lambda job: 100 * job[ALPHA] + job[BUDGET] + job[RATE])
+
+    def cells(study):
+        panels = heat_map.plot(study).axes
+        assert len({axes.images[0].get_clim() for axes in panels}) == 1
+        return panels[0].get_ylabel(), [axes.images[0].get_array().tolist() for axes in panels]
+
+    assert cells(study) == (
+        "threshold_alpha",
+        [[[110.1, 110.3], [210.1, 210.3]], [[120.1, 120.3], [220.1, 220.3]]],
+    )
+    assert cells(Study(study.runs, x=ALPHA, y=BUDGET))[1][0] == [[110.1, 210.1], [120.1, 220.1]]
+    at_one_rate = Study(study.runs[::2])
+    assert cells(at_one_rate) == ("threshold_alpha", [[[110.1, 120.1], [210.1, 220.1]]])
+    assert heat_map.plot(Study(study.runs[:2])) is None
+
+    assert stack(figure := heat_map.plot(study)) and figure.get_figwidth() < 4.5
+    assert [axes.get_subplotspec().get_geometry()[:3] for axes in figure.axes] == [
+        (2, 1, 0),
+        (2, 1, 1),
+    ]
+
+
+def test_methods_get_the_users_names_and_order_and_points_sit_at_their_values(tmp_path):
+    grid = {"seed": [0, 2], "reward_model": ["env", "pebble", "rime"], RATE: [0.1, 0.3]}
+    names = {"rime": "RIME", "Pendulum-v1": "Swing"}
+    study = study_of(tmp_path, grid, names=names, order=["rime", "env"])
+    study.check_names()
+    figure = plots._Plots(study).scores()
+    assert [text.get_text() for text in figure.legends[0].texts] == ["RIME", "env", "pebble"]
+    assert [[*line.get_xdata()] for line in figure.axes[0].lines] == [[0.1, 0.3]] * 3
+    assert [[*line.get_xdata()] for line in by_key.plot(study, RATE).axes[0].lines] == [
+        [0.1, 0.3]
+    ] * 3
+    assert figure.axes[0].get_title() == "Swing"
+    text = latex.table(study, means=True)
+    assert "& RIME & env & pebble" in text and r"& $1.00$ {\scriptsize $\pm 1.41$} &" in text
+    assert tables.summary(study)[0]["score_sd"] == pytest.approx(2**0.5)
+    for options, message in [
+        ({"order": ["rim"]}, "is called rim. There are: Pendulum-v1; env; pebble; rime"),
+        ({"names": {"rime": "env"}}, "would be called env"),
+    ]:
+        with pytest.raises(rlhf_lab.LabError, match=message):
+            rlhf_lab.report(tmp_path, **options)
+
+
+def test_the_deviation_is_among_seeds_and_not_between_noise_levels():
+    found = mean_and_sd(np.array([0.0, 2]), np.array([100.0, 104, 108]))
+    assert found == (52.5, pytest.approx(((2 + 16) / 2) ** 0.5))
+    assert mean_and_sd(np.array([3.0])) == (3, None)

@@ -149,6 +149,23 @@ def test_why_a_run_failed_is_not_sent_to_wandb(tmp_path):
     assert b"failed" in sent and b"hush" not in sent
 
 
+def test_a_swept_text_goes_to_wandb_only_if_its_runs_would_send_it(tmp_path, monkeypatch):
+    sent = {}
+
+    def keep(self, tables, files):
+        sent["text"] = str(tables) + files[0].read_text()
+        sent["values"] = [row["annotator.instruction"] for row in tables["summary"]]
+
+    monkeypatch.setattr("rlhf_lab.tracking.tracker.Tracker.log_media", keep)
+    monkeypatch.setenv("WANDB_MODE", "disabled")
+    grid = {"seed": [0], "annotator.instruction": ["hush", "hush now"], "env.path": ["my hush.csv"]}
+    made = rlhf_lab.report(write_sweep(tmp_path / "closed", grid))
+    made.log_to_wandb()
+    assert "hush now" in made.text and "hush" not in sent["text"] and len({*sent["values"]}) == 2
+    rlhf_lab.report(write_sweep(tmp_path / "open", grid | {"wandb.text": [True]})).log_to_wandb()
+    assert sent["values"] == ["hush", "hush now"]
+
+
 @pytest.mark.parametrize("name", ["summary.csv", "scores.png", "report.html", "table.tex"])
 def test_a_report_replaces_nobody_elses_file(name, tmp_path):
     (write_sweep(tmp_path, {"seed": [0]}) / name).write_text("mine")

@@ -17,6 +17,7 @@ from tests.helpers import (
     ROOT,
     command,
     only_loopback,
+    quick,
     read_result,
     sweep_words,
     toy,
@@ -59,6 +60,16 @@ def test_a_parallel_sweep_killed_half_way_ends_as_an_unbroken_serial_one(tmp_pat
 def test_a_failed_job_does_not_stop_the_others(launcher, tmp_path):
     done = command(*sweep_words(tmp_path / "sweep", WITH_A_FAILURE, f"hydra/launcher={launcher}"))
     assert_one_failed_and_one_is_right(done, tmp_path / "sweep", tmp_path)
+
+
+def test_a_tuning_runs_through_a_launcher_and_tests_on_other_noise(tmp_path):
+    methods = "reward_model=rime,bradley_terry,env", "hydra/launcher=joblib"
+    search = "--search", "reward_model.trainer.lr=interval(0.001,0.01)", "--trials", "2"
+    seeds = "--search-seeds", "7", "--test-seeds", "1", "--test", "noise_model.rate=0.1,0.3"
+    done = command("tune", *quick(*toy()), *methods, *search, *seeds, "--out", tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "Finished runs: 6 of 6" in done.stdout and done.stdout.count("best of 2 trials") == 2
+    assert "Swept: reward_model, noise_model.rate." in done.stdout
 
 
 def test_joblib_shares_the_cores_out(tmp_path):

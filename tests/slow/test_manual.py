@@ -3,6 +3,7 @@
 import re
 import shlex
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -25,7 +26,7 @@ pytestmark = pytest.mark.slow
 CHECKED = (
     r"annotator=human|\.url=|dashboard|--wandb|testset|labels RUN|chat RUN$|resume=|init\.|pdeil"
 )
-CHECKED += "|^review |--x "  # the last needs a sweep over that key
+CHECKED += "|^review |--x |--name "  # the last two need a sweep over that key
 
 
 def commands(page):
@@ -82,6 +83,12 @@ def test_the_commands_of_a_page_work(page, tiny, tmp_path, monkeypatch):
         runs = not re.search(CHECKED, " ".join([name, *words]))
         if name == "train":
             run = train(words, tiny, tmp_path / f"runs/{number}", runs) or run
+            continue
+        if name == "tune":  # up to its first run
+            flags, rest = parser().parse_known_args([name, *words])
+            stop = Mock(side_effect=NotImplementedError)
+            with pytest.raises(NotImplementedError):
+                vars(flags).pop("command")(train=stop, words=rest, **vars(flags))
             continue
         if name == "review":  # in a person's place
             table = tmp_path / words[0] / "to_check.csv"
