@@ -1,3 +1,4 @@
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -60,8 +61,8 @@ def test_an_unknown_case_is_named(toy):
 
 
 def test_a_suite_names_the_trial_that_its_later_cases_wait_for(tmp_path, capsys):
-    main(["dpo", "flip/adaptive", "--out", str(tmp_path)])
-    assert "First measure tuning/clean/dpo/0.001,0.1,0.0, seed 100." in capsys.readouterr().out
+    main(["robustness", "pendulum/adaptive/0", "--out", str(tmp_path)])
+    assert re.search(r"First measure \S+, seed \d+\.", capsys.readouterr().out)
 
 
 def test_a_marked_table_is_replaced(toy, tmp_path):
@@ -79,7 +80,7 @@ def test_the_docs_show_the_stored_results(page):
     assert text == pages.filled(text), "Run `python -m benchmarks --docs`."
 
 
-@pytest.mark.parametrize("name", ["papers", "robustness", "dpo"])
+@pytest.mark.parametrize("name", ["papers", "robustness"])
 def test_tuning_on_the_stored_results_leads_to_the_stored_cases(name):
     results = store.Results(name)
     planned = {(case.name, case.seed) for case in suite.load(name).cases(results)}

@@ -13,6 +13,7 @@ from transformers import TrainerCallback
 from tests.trl_task import logged, preferences, trainer
 
 CASES = [("dpo", "adaptive"), ("dpo", "dr_dpo"), ("reward", "adaptive"), ("reward", "rime")]
+CASES += [("ipo", "adaptive")]
 
 
 class Kill(TrainerCallback):
@@ -25,6 +26,8 @@ def train(kind, name, folder, processes, resume=None, save="steps", **more):
     settings = {"per_device_train_batch_size": 8 // processes, "gradient_accumulation_steps": 2}
     settings |= {"num_train_epochs": 2, "save_strategy": save, "save_steps": 5}
     settings |= {"learning_rate": 3e-3}
+    if kind == "ipo":
+        kind, settings = "dpo", settings | {"loss_type": "ipo", "beta": 2.0}
     made = trainer(kind, preferences(192, [0.1, 0.4]), folder, settings, denoiser=name, **more)
     made.train(resume)
     found = {key: logged(made, key) for key in ("loss", "grad_norm", "denoiser/noise_rate")}

@@ -1,94 +1,118 @@
-"""Robust DPO on sentiment preferences between distilgpt2's own completions: half an hour.
+"""The TRL trainers with one vote a pair, on real sets of text and on a planted task.
 
-It is scaled far down from the DPO paper's task, so that a run takes ten seconds. Completions have
-10 tokens, from the 2,048 that the model uses most. A seed trains on all six pairs of 1,024 prompts
-for one epoch, and is scored on the other 2,048 prompts of the same pool.
+It needs the trl and benchmark extras, and the data sets in RLHF_LAB_DATA. Design used seeds from
+100 on, and of the real sets only `llmbar_core` and `argument_experts`. The learner and the sets of
+the accuracy table were picked by plain DPO's results on the votes and on the true labels.
 """
 
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from functools import partial
-from statistics import fmean
+from itertools import product
+from typing import Any
+
+import numpy as np
+from scipy import stats
 
 from benchmarks.store import Measures, Results
 from benchmarks.suite import Case, markdown
-from benchmarks.suites._dpo.grid import BETAS, KLS, LEARNING_RATES, NOISES, OURS, OWN_SETTINGS, Run
 
-TUNING_SEED, SEEDS = 100, (1, 2, 3)
-GAIN = f"gain_at_{KLS[0]}"
-NAMES = {
+COMPARED = "llmbar_core", "argument_experts", "pandalm"
+SETS = "llmbar", "argument_experts", "argument_votes", "pandalm", "llmbar_core"
+SEEDS, DRAWS, PLANTED = range(10), range(20), [*product(["DPO", "reward"], [0.15, 0.35])]
+METHODS = {
     "dpo": "plain DPO",
-    "robust": "TRL's `robust`, told the rate",
-    "cdpo": "cDPO",
-    "dr_dpo": "Dr. DPO",
-    "rime": "RIME",
-    "adaptive": "`adaptive`",
-    "adaptive+encoder": "`adaptive` with MiniLM as `encoder`",
+    "dpo, checks": "plain DPO, with the checks",
+    "checks alone": "plain DPO on the checks alone",
+    "smoothing": "label smoothing, with the checks",
+    "robust": "TRL's `robust`, with the checks",
+    "dawid-skene": "Dawid-Skene with the checks, then DPO",
+    "probe": "relabelled by the probe and the checks, then DPO",
+    "ours": "`adaptive`",
+    "ours, checks": "`adaptive`, with the checks",
+    "ours, checks, judge": "`adaptive`, with the checks and a second opinion",
+    "truth": "DPO on the true labels",
 }
 
 
-def measure(run: Run, seed: int) -> Measures:
+def on_real_votes(what: str, name: str, seed: int) -> Measures:
     from benchmarks.suites._dpo import training
 
-    return training.measure(run._replace(seed=seed))
+    return getattr(training, what)(name, seed)
 
 
-def sample(run: Run, scale: float, seed: int) -> Measures:
-    from benchmarks.suites._dpo import training
+def on_planted_task(kind: str, rate: float, seed: int) -> Measures:
+    from benchmarks.suites._dpo import planted
 
-    return training.sample(run._replace(seed=seed), scale)
-
-
-def trial(run: Run) -> str:
-    return "tuning/{}/{}/{},{},{}".format(*run)
-
-
-def tune(results: Results, noise: str, method: str) -> Generator[Case, None, Run]:
-    """Along each setting in turn, it moves for as long as that helps.
-
-    A crowd is 29% flips to a rival, which cannot tell annotators apart, so all use the settings
-    for flips. The encoder gets those of `adaptive` without it.
-    """
-    if noise == "crowd" or "+" in method:
-        like = yield from tune(results, noise.replace("crowd", "flip"), method.split("+")[0])
-        return like._replace(noise=noise, method=method)
-    own = OWN_SETTINGS.get(method, (0.0,))
-    beta = 0.3 if noise == "clean" or method in OURS else 0.1
-    best = Run(noise, method, 1e-3, beta, own[len(own) // 2], TUNING_SEED)
-    for name, values in ("beta", BETAS), ("learning_rate", LEARNING_RATES), ("setting", own):
-        old = None
-        while best != old:
-            at = values.index(getattr(best, name))
-            near = [best._replace(**{name: x}) for x in values[max(0, at - 1) : at + 2]]  # type: ignore[arg-type]
-            yield from (Case(trial(run), TUNING_SEED, partial(measure, run)) for run in near)
-            old, best = best, max(near, key=lambda run: results.one(trial(run), TUNING_SEED)[GAIN])
-    return best
+    return planted.measure(kind, rate, seed)
 
 
 def cases(results: Results) -> Iterator[Case]:
-    for method in NAMES:
-        for noise in NOISES if method in ("dpo", *OURS) else ("flip", "crowd"):
-            best, name = (yield from tune(results, noise, method)), f"{noise}/{method}"
-            yield from (Case(name, seed, partial(measure, best)) for seed in SEEDS)
-            if name in ("flip/dpo", "flip/adaptive") and (first := results.of(name).get(SEEDS[0])):
-                yield Case(f"sampled/{name}", SEEDS[0], partial(sample, best, first["scale"]))
+    for what, names, seeds in ("accuracies", COMPARED, SEEDS), ("rates", SETS, DRAWS):
+        for name, seed in product(names, seeds):
+            yield Case(f"{what}/{name}", seed, partial(on_real_votes, what, name))
+    for (kind, rate), seed in product(PLANTED, range(5)):
+        yield Case(f"planted/{kind}/{rate}", seed, partial(on_planted_task, kind, rate))
+
+
+def _score(results: Results, name: str, method: str, less: str | None = None) -> np.ndarray:
+    """In points, with half the width of its 95% interval. The prompts are what is independent."""
+
+    def right(method: str) -> np.ndarray:
+        return 100.0 * np.array([int(bit) for run in runs for bit in run[method]])
+
+    runs = [results.one(f"accuracies/{name}", seed) for seed in SEEDS]
+    each = right(method) - (right(less) if less else 0)
+    prompt = np.unique([p for run in runs for p in run["prompts"]], return_inverse=True)[1]
+    totals = np.bincount(prompt, each - each.mean())
+    error = totals.std(ddof=1) * np.sqrt(len(totals)) / len(each)
+    return np.array([each.mean(), error * stats.t.ppf(0.975, len(totals) - 1)])
+
+
+def accuracy(results: Results) -> str:
+    def cells(method: str) -> Iterator[str]:
+        scores = np.array([_score(results, name, method) for name in COMPARED])
+        mean = scores[:, 0].mean(), np.linalg.norm(scores[:, 1]) / len(scores)
+        return (f"{score:.1f} ± {doubt:.1f}" for score, doubt in [*scores, mean])
+
+    header = ["Method", *(f"`{name}`" for name in COMPARED), "Mean"]
+    return markdown(header, ([name, *cells(method)] for method, name in METHODS.items()))
 
 
 def gains(results: Results) -> str:
-    """In brackets, the share that a method closes of plain DPO's gap to its clean score."""
+    def cell(name: str, method: str) -> str:
+        (gain, doubt), (gap, _) = (_score(results, name, m, "dpo") for m in (method, "truth"))
+        return f"{gain:+z.1f} ± {doubt:.1f} ({gain / gap:z.0%})"
 
-    def gain(case: str) -> float:
-        return fmean(results.one(case, seed)[GAIN] for seed in SEEDS)
-
-    def cell(noise: str, method: str) -> str:
-        if not results.of(f"{noise}/{method}"):
-            return ""
-        own, plain = gain(f"{noise}/{method}"), gain(f"{noise}/dpo")
-        if noise == "clean" or method == "dpo":
-            return f"{own:.3f}"
-        return f"{own:.3f} ({(own - plain) / (gain('clean/dpo') - plain):z.0%})"
-
-    rows = ([name, *(cell(noise, method) for noise in NOISES)] for method, name in NAMES.items())
-    return markdown(["Method", "Clean", "30% flips", "`crowd`"], rows)
+    shown = "checks alone", "probe", "ours", "ours, checks", "ours, checks, judge", "truth"
+    rows = ([METHODS[method], *(cell(name, method) for name in COMPARED)] for method in shown)
+    return markdown(["Gain on plain DPO", *(f"`{name}`" for name in COMPARED)], rows)
 
 
-TABLES = [gains]
+def rate(results: Results) -> str:
+    def cells(runs: list[Any]) -> Iterator[str]:
+        true = np.array([run["rate"] for run in runs])
+        yield f"{true.mean():.1%}"
+        for kind in "alone", "checks":
+            low, high = np.array([run[kind]["interval"] for run in runs]).T
+            yield f"{np.mean((low <= true) & (true <= high)):.0%}, {100 * np.mean(high - low):.1f}"
+        for kind in "truth", "votes":
+            yield f"{np.mean([run[f'longer, {kind}'] for run in runs]):.1%}"
+        for kind in "alone", "checks":
+            yield f"{np.mean([run[kind]['longer'] for run in runs]):.1%}"
+
+    header = ["Set", "Wrong", "No checks", "100 checks", "Longer wins: truth", "votes", "targets"]
+    runs = {name: [results.one(f"rates/{name}", seed) for seed in DRAWS] for name in SETS}
+    return markdown([*header, "with checks"], ([f"`{n}`", *cells(own)] for n, own in runs.items()))
+
+
+def planted(results: Results) -> str:
+    def cells(case: str) -> Iterator[str]:
+        errors = np.abs(np.subtract(results.values(case, "estimate"), results.values(case, "rate")))
+        yield f"{min(results.values(case, 'accuracy')):.2f}"
+        yield from (f"{error:.3f}" for error in (errors.mean(), errors.max()))
+
+    rows = ([kind, f"{rate:.0%}", *cells(f"planted/{kind}/{rate}")] for kind, rate in PLANTED)
+    return markdown(["Trainer", "Flipped", "Lowest accuracy", "Mean error", "Largest"], rows)
+
+
+TABLES = [accuracy, gains, rate, planted]

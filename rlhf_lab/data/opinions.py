@@ -44,6 +44,15 @@ class Opinions:
             found["judge"] = judge_margins(self.judge, self.judge_url, file, votes, device)
         return found
 
+    def by_row(
+        self, source: Any, file: Preferences, mapping: Mapping, device: torch.device
+    ) -> dict[str, np.ndarray]:
+        """The same for each row, in favour of its b."""
+        if not self:
+            return {}
+        found = self.margins(source, votes := FileVotes(file), mapping, device)
+        return {name: np.where(votes.mirrored, -1, 1) * x[votes.item] for name, x in found.items()}
+
 
 def score_margins(
     scores: Sequence[Any], source: Any, file: Preferences, votes: FileVotes, mapping: Mapping

@@ -1,5 +1,6 @@
 """A denoiser with no noise setting: it estimates each annotator's error rate."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -32,12 +33,16 @@ class Adaptive(Denoiser):
     Attributes:
         latest: The estimate of the last review.
         audit: How an audit picked the checks among the labels, and its table of the same votes.
+        amounts: More of the `Predictions`' own, with a row for each label, as it shows its sides.
+        covariates: Likewise.
     """
 
     saved = ("rates", "noise_rate", "rate_intervals")
 
     latest: NoiseEstimate | None = None
     audit: tuple[Checks, VoteTable] | None = None
+    amounts: Mapping[str, np.ndarray] = {}
+    covariates: Mapping[str, np.ndarray] = {}
     plain_loss = False  # whether the targets are chances of the true choice, and no likelihoods
 
     def estimate(self, logp: Tensor, labels: Labels) -> NoiseEstimate | None:
@@ -47,8 +52,13 @@ class Adaptive(Denoiser):
             return None
         held_out = Predictions(votes.for_items(_array(logp.nan_to_num().flatten(0, 1))))
         if votes.pairs and labels.vetted.any():
-            amounts = {"length": votes.for_items(_array(labels.items.lengths()))}
-            held_out = Predictions(held_out.logits, amounts, _content(labels.items, votes))
+            lengths = {"length": _array(labels.items.lengths())}
+            amounts, covariates = (
+                {name: votes.for_items(shown) for name, shown in each.items()}
+                for each in ({**lengths, **self.amounts}, self.covariates)
+            )
+            covariates |= _content(labels.items, votes)
+            held_out = Predictions(held_out.logits, amounts, covariates)
         return estimate(votes, held_out, self.audit and self.audit[0].moved(self.audit[1], votes))
 
     def review(self, logp: Tensor, labels: Labels) -> Verdict:

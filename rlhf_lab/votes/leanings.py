@@ -10,6 +10,7 @@ from rlhf_lab.votes.table import VoteTable
 from rlhf_lab.votes.words import LEAST_CHECKS
 
 NOTABLE = 0.03  # a smaller lean is not worth a warning, however sure it is
+ROUNDS = 8
 
 
 @dataclass(frozen=True)
@@ -76,3 +77,33 @@ def amount_leans(
             under = lean.interval[1] < min(low, 0.5 - NOTABLE)
             found[name] = replace(lean, expected=merit, found=over or under)
     return found
+
+
+def restraint(
+    shares: np.ndarray, wrong: np.ndarray, sides: np.ndarray, checked: np.ndarray
+) -> np.ndarray:
+    """[votes]: how much of each correction to make, so that they strengthen no leaning.
+
+    A model of the votes learns their leanings, and its corrections would add to them. So the
+    corrected votes are held between the votes' own leaning and none, by scaling down those that go
+    one way. That way is left open if the checks overturn clearly more votes in it than against it.
+
+    Args:
+        shares: Of each vote that goes to its first side.
+        wrong: The chance that each is wrong, or NaN if it is to be left out of the account.
+        sides: [leanings, votes]: 1 where the first side has more, -1 where it has less, or 0.
+        checked: Whether a check has settled `wrong`.
+    """
+    kept, counted = np.ones(len(shares)), ~np.isnan(wrong)
+    votes = sides * (2 * shares - 1)  # for the side that has more
+    overturned = np.where(checked & (wrong > 0.5), np.sign(votes), 0)
+    for _ in range(ROUNDS):  # holding one leaning back may let another go
+        for lean, against in zip(votes, overturned, strict=True):
+            for way in 1, -1:
+                if against.any() and wilson(way * against[against != 0] < 0)[0] > 0.5:
+                    continue
+                moves = np.where(counted, -way * lean * kept * wrong, 0)
+                excess = moves.sum() - max(0, -way * lean[counted].sum() / 2)
+                if excess > 0 and (free := moves[(its := (way * lean < 0) & ~checked)].sum()):
+                    kept[its] *= max(0, 1 - excess / free)
+    return kept

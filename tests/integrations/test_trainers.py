@@ -21,6 +21,7 @@ BIG = {"per_device_train_batch_size": 32, "per_device_eval_batch_size": 200}
     [
         ("dpo", {"gradient_accumulation_steps": 2}, False),
         ("dpo", {"loss_type": ["sigmoid", "sft"], "loss_weights": [0.5, 0.2]}, True),
+        ("dpo", {"loss_type": ["ipo", "sft"], "loss_weights": [0.01, 0.2], "max_steps": 1}, False),
         ("dpo", {"precompute_ref_log_probs": True}, False),
         ("reward", {"center_rewards_coefficient": 0.1}, False),
     ],
@@ -37,7 +38,8 @@ def test_losses_equal_trls_with_denoising_off(kind, settings, lora, tmp_path):
     theirs = run(classes=THEIRS)
     assert run(denoiser=None) == pytest.approx(theirs, abs=1e-5)
     assert run(denoiser="bradley_terry") == pytest.approx(theirs, abs=1e-5)  # through our loss
-    assert run(denoiser="cdpo") != pytest.approx(theirs, abs=1e-5)
+    if "ipo" not in settings.get("loss_type", ()):
+        assert run(denoiser="cdpo") != pytest.approx(theirs, abs=1e-5)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -142,6 +144,27 @@ def test_p_wrong_keeps_the_users_rows_when_some_are_dropped_or_tied(denoiser, tm
     assert (tmp_path / "p_wrong.csv").read_text().splitlines()[2] == "1,"
 
 
+@pytest.mark.parametrize(("mode", "kept"), [("keep_start", [1, 2, 3]), ("keep_end", [0, 2, 3])])
+def test_pairs_that_are_the_same_once_cut_are_left_out_and_counted(mode, kept, tmp_path, caplog):
+    rows, same = preferences(4).to_list(), " rice" * 20
+    for side in "chosen", "rejected":
+        rows[0][side], rows[1][side] = same + rows[0][side], rows[1][side] + same
+    settings = {"max_length": 12, "truncation_mode": mode}
+    made = trainer("dpo", Dataset.from_list(rows), tmp_path, settings)
+    made.train()
+    assert made.train_dataset["rlhf_lab_row"][:] == kept and made.left_out == 1
+    assert "1 of the 4 votes are left out" in caplog.text and len(made.p_wrong) == 4
+
+
+def test_a_checkpoint_of_format_1_resumes(tmp_path):
+    data, settings = preferences(32, [0.1]), {"save_strategy": "steps", "save_steps": 2}
+    trainer("reward", data, tmp_path, settings).train()
+    saved = torch.load(path := tmp_path / "checkpoint-2/denoiser.pt")
+    del saved["state"]["usual"], saved["state"]["kept"], saved["state"]["interval"]
+    torch.save(saved | {"format version": 1}, path)
+    assert trainer("reward", data, tmp_path, settings).train(str(path.parent)).global_step == 4
+
+
 @pytest.mark.parametrize("denoiser", ["adaptive", "rime"])
 def test_it_resumes_from_the_latest_whole_checkpoint(denoiser, tmp_path):
     data, settings = preferences(160, [0.1, 0.4]), {"save_strategy": "steps", "save_steps": 10}
@@ -179,8 +202,6 @@ def test_the_probes_margins_are_those_of_fits_without_each_row(monkeypatch):
     [
         ({}, {}, {"denoiser": "adaptiv"}, "or one of adaptive, adt, bradley_terry, cdpo"),
         ({}, {}, {"denoiser": "rime", "encoder": "gpt2"}, "encoder has no effect"),
-        ({}, {"loss_type": "ipo"}, {}, r"loss_type=\['ipo'\] changes"),
-        ({}, {"label_smoothing": 0.1}, {}, "label_smoothing=0.1"),
         ({}, {"max_length": 1}, {}, "too long"),
         ({"soft_label": [0.5, 70.0]}, {}, {}, "Row 1 has soft_label=70.0"),
         ({"annotator": [["a", "b"], ["c"]]}, {}, {}, "a row of its own"),

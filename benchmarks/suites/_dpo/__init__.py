@@ -1,1 +1,1 @@
-"""The sentiment task of the `dpo` suite. It needs the trl extra."""
+"""The `dpo` suite's data and runs. They need the trl and benchmark extras."""

@@ -1,105 +1,113 @@
-"""distilgpt2 with an adapter on its last hidden state, which reads all else from the pool."""
+"""A policy for TRL's DPO trainer whose log-ratio to its reference is linear in frozen features."""
 
-import math
+import tempfile
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
-from tokenizers import Tokenizer, decoders, models
+from datasets import Dataset, disable_progress_bars
 from torch import Tensor, nn
-from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel, PreTrainedTokenizerFast
+from transformers import GPT2Config, GPT2LMHeadModel, PrinterCallback
+from trl import DPOConfig, DPOTrainer
 from trl.trainer.utils import FusedCausalLMOutput
 
-from benchmarks.suites._dpo.pool import LENGTH, MODEL, VOCABULARY, Pool
+from benchmarks.suites._dpo.sets import Pairs, encoder
+from rlhf_lab.engine.hardware import keep_freed_memory
+from rlhf_lab.integrations.trl import RobustDPOTrainer
+from rlhf_lab.integrations.trl.prepared import prepared
 
-RANK = 16
-
-
-class Frozen:
-    """What no run changes."""
-
-    def __init__(self, pool: Pool) -> None:
-        self.pool, self.head = pool, pool.head - pool.head.mean(0)
-        self.std, self.mean = torch.std_mean(pool.states[:2000, :-1].float(), (0, 1))
-        self.probs = torch.empty(len(pool.tokens), LENGTH, VOCABULARY, dtype=torch.bfloat16)
-        for probs, states in zip(self.probs.split(256), pool.states.split(256), strict=True):
-            probs.copy_((states[:, :-1].float() @ self.head.T).softmax(-1))
-        sequences = torch.cat([pool.prompt[:, None], pool.tokens], 1).tolist()
-        self.places = {tuple(tokens): at for at, tokens in enumerate(sequences)}
-        names = AutoTokenizer.from_pretrained(MODEL).convert_ids_to_tokens(pool.vocabulary.tolist())
-        words = Tokenizer(models.WordLevel({name: at for at, name in enumerate(names)}))
-        words.decoder = decoders.ByteLevel()
-        self.tokenizer = PreTrainedTokenizerFast(tokenizer_object=words, pad_token="[PAD]")
+QUIET: dict[str, Any] = {
+    "activation_checkpointing": False,
+    "bf16": False,
+    "use_cpu": True,
+    "save_strategy": "no",
+    "logging_strategy": "no",
+    "disable_tqdm": True,
+    "report_to": "none",
+}
+LEARNER = {"optim": "sgd", "learning_rate": 1.0, "beta": 1.0, "per_device_train_batch_size": 64}
 
 
 class Policy(GPT2LMHeadModel):
-    """TRL takes it as any model. A prompt is one token, and the reference's log-probs are 0."""
+    """Its input is the number of a side. The probe reads the encoder's own token embeddings."""
 
-    def __init__(self, frozen: Frozen) -> None:
-        ids = {"bos_token_id": None, "eos_token_id": None}
-        super().__init__(GPT2Config(vocab_size=VOCABULARY, n_layer=0, n_positions=1, **ids))
-        self.requires_grad_(False).get_input_embeddings().weight.copy_(frozen.head)
-        self.frozen, width = frozen, frozen.head.shape[1]
-        self.down = nn.Parameter(torch.randn(width + 1, RANK) / 48)  # the last row is a bias
-        self.up = nn.Parameter(torch.zeros(width, RANK))
+    def __init__(self, pairs: Pairs) -> None:
+        sizes = {"vocab_size": 1, "n_layer": 0, "n_positions": 1, "n_embd": 1}
+        super().__init__(GPT2Config(**sizes, bos_token_id=None, eos_token_id=None))
+        self.requires_grad_(False).pairs = pairs
+        self.head = nn.Parameter(torch.zeros(pairs.features.shape[1]))
+
+    def get_input_embeddings(self) -> Any:
+        return SimpleNamespace(weight=encoder().model.get_input_embeddings().weight)
 
     def forward(self, input_ids: Tensor, **_: Any) -> FusedCausalLMOutput:
-        ratios = self.log_ratios([self.frozen.places[tuple(row)] for row in input_ids.tolist()])
+        ratios = self.pairs.features[input_ids[:, 1:]] @ self.head
         unused = torch.zeros_like(ratios)  # TRL only logs these
         return FusedCausalLMOutput(
             log_probs=ratios, entropy=unused, mean_logits=unused, is_top1=unused.bool()
         )
 
-    def codes(self, states: Tensor) -> Tensor:
-        """The adapter adds `codes @ up.T` to the states."""
-        standard = (states.float() - self.frozen.mean) / self.frozen.std
-        return standard @ self.down[:-1] + 8 * self.down[-1]
 
-    def log_ratios(self, rows: Any, scale: float = 1.0) -> Tensor:
-        """[row, token]: ln π/π_ref, with the adapter's output multiplied by `scale`."""
-        frozen, pool = self.frozen, self.frozen.pool
-        codes = scale * self.codes(pool.states[rows, :-1]).flatten(0, 1)
-        head, probs = frozen.head @ self.up, frozen.probs[rows].flatten(0, 1).float()
-        shifts = (codes * head[pool.tokens[rows].flatten()]).sum(-1)
-        return (shifts - _LogMeanExp.apply(codes, head, probs)).view(-1, LENGTH)
+class Plain(DPOTrainer):
+    """TRL's trainer, with the tokens looked up."""
 
-    @torch.no_grad()
-    def gains(self, rows: Tensor, kls: tuple[float, float]) -> tuple[list[float], list[float]]:
-        """The true reward gained at each of two KLs, and the adapter's scales that give them.
+    def __init__(self, policy: Policy, **more: Any) -> None:
+        self.pairs = policy.pairs
+        super().__init__(policy, data_collator=_collate, **more)
 
-        Both are importance-sampled from these completions at three scales, and interpolated.
-        """
-        reward = self.frozen.pool.score[rows].sigmoid()
+    def _prepare_dataset(self, dataset: Dataset, *_: Any) -> Dataset:
+        pairs, columns = self.pairs, prepared(dataset).rows.to_dict()
+        prompts = columns.pop("prompt")
+        for name in "chosen", "rejected":
+            sides = [pairs.places[texts] for texts in zip(prompts, columns.pop(name), strict=True)]
+            columns |= {f"{name}_side": sides, f"{name}_ids": [pairs.tokens[at] for at in sides]}
+        return Dataset.from_dict(columns | {"prompt_ids": pairs.file.parts[sides, :1].tolist()})
 
-        def measure(scale: float, count: int) -> tuple[float, float]:
-            ratios = torch.cat([self.log_ratios(x, scale).sum(1) for x in rows[:count].split(32)])
-            logp = ratios.log_softmax(0)
-            gain = logp.exp() @ reward[:count] - reward[:count].mean()
-            return math.sqrt(logp.exp() @ (logp + math.log(count))), float(gain)
+    def _precompute_ref_logps(self, dataset: Dataset, *_: Any) -> Dataset:
+        return dataset
 
-        scale, wanted = 0.05, np.sqrt(kls)
-        for count in 256, 512, 1024:
-            scale *= (wanted[0] / measure(scale, count)[0]) ** 0.9
-        scales = scale * np.array([0.9, 1.2, 1.1 * wanted[1] / wanted[0]])
-        roots, gains = np.array([measure(own, len(rows)) for own in scales]).T
-        gains, scales = (np.polyval(np.polyfit(roots, y, 2), wanted) for y in (gains, scales))
-        return gains.tolist(), scales.tolist()
+    def _set_signature_columns_if_needed(self) -> None:
+        self._signature_columns = ["chosen_side", "rejected_side"]
 
 
-class _LogMeanExp(torch.autograd.Function):
-    """ln of the mean of exp(codes @ head.T) under `probs`, in far fewer passes than autograd's."""
+class Ours(RobustDPOTrainer, Plain):
+    def _prepare_dataset(self, *args: Any) -> Dataset:
+        """Marks the checks as the random sample that they are, as an audit's folder would."""
+        dataset = super()._prepare_dataset(*args)
+        if self._audit:
+            checks, table = self._audit
+            self._audit = checks.as_if_random(table.counted.tally.any(1)), table
+        return dataset
 
-    @staticmethod
-    def forward(context: Any, codes: Tensor, head: Tensor, probs: Tensor) -> Tensor:
-        terms = codes @ head.T
-        largest = terms.amax(-1)
-        terms.sub_(largest[:, None]).clamp_(min=-40).exp_().mul_(probs)  # denormals are slow
-        total = terms.sum(-1)
-        context.save_for_backward(codes, head, terms, total)
-        return (total / probs.sum(-1)).log() + largest
 
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
-        codes, head, terms, total = context.saved_tensors
-        weights = (gradient / total)[:, None]
-        return terms @ head * weights, terms.T @ (codes * weights), None
+def trainer(pairs: Pairs, data: Dataset, settings: dict[str, Any], **ours: Any) -> Any:
+    """Ours if it is given any of our arguments, and otherwise TRL's."""
+    disable_progress_bars()
+    keep_freed_memory()
+    folder, policy = tempfile.TemporaryDirectory(), Policy(pairs)
+    fixed = {"precompute_ref_log_probs": True, "max_length": None}
+    args = DPOConfig(folder.name, **QUIET | LEARNER | fixed | settings)
+    made: Any = (Ours if ours else Plain)(
+        policy, args=args, train_dataset=data, processing_class=encoder().tokenizer, **ours
+    )
+    del policy.forward  # TRL has put in its own, which would multiply by a language model's head
+    made.remove_callback(PrinterCallback)
+    made.folder = folder  # which goes when the trainer does
+    return made
+
+
+def prefers_b(made: Any, votes: np.ndarray) -> np.ndarray:
+    pairs = made.model.pairs
+    return (
+        np.diff((pairs.features @ made.model.head.detach()).numpy()[pairs.sides[votes]])[:, 0] > 0
+    )
+
+
+def _collate(rows: list[dict[str, Any]]) -> dict[str, Tensor]:
+    ids = torch.tensor(
+        [[0, row[name]] for name in ("chosen_side", "rejected_side") for row in rows]
+    )
+    masks = {"attention_mask": torch.ones_like(ids), "completion_mask": 0 * ids + torch.arange(2)}
+    references = {f"ref_{name}_logps": torch.zeros(len(rows)) for name in ("chosen", "rejected")}
+    return {"input_ids": ids} | masks | references

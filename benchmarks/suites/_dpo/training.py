@@ -1,132 +1,106 @@
-"""One run: TRL's trainer or ours, on a seed's pairs from the pool."""
+"""The runs on real votes."""
 
-import tempfile
-import time
-from functools import cache
-from statistics import mean
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import torch
-from datasets import Dataset
-from sklearn.metrics import roc_auc_score
-from transformers import PrinterCallback
-from trl import DPOConfig, DPOTrainer
+from crowdkit.aggregation import DawidSkene
 
-from benchmarks import ROOT
 from benchmarks.store import Measures
-from benchmarks.suites._dpo.grid import KLS, NOISES, OURS, Run
-from benchmarks.suites._dpo.policy import Frozen, Policy
-from benchmarks.suites._dpo.pool import GROUP, GROUPS, Sampler, load_pool
-from rlhf_lab.denoisers.rime import Rime
-from rlhf_lab.denoisers.robust_losses import DrDPO, LabelSmoothing
-from rlhf_lab.integrations.trl import RobustDPOTrainer
+from benchmarks.suites._dpo.policy import prefers_b, trainer
+from benchmarks.suites._dpo.sets import Pairs, encoder, winners
+from rlhf_lab.denoisers.robust_losses import LabelSmoothing
+from rlhf_lab.integrations.trl import probe
+from rlhf_lab.votes.table import NO_SIDE
 
-POOL = ROOT / "outputs/benchmarks/dpo_pool.pt"
-TRAINING_GROUPS = 1024  # each gives six pairs; the other groups are for scoring
-ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-RIVALS: dict[str, Any] = {"cdpo": LabelSmoothing, "dr_dpo": DrDPO, "rime": Rime}
+CHECKS, FOLDS, STEPS = 100, 5, 48
+MOST_PAIRS = 1400  # of a draw for `rates`; only argument_votes has more
+MOST_RATE = 0.45  # that a rival is told, since they need one below a half
 
 
-class Prepared(DPOTrainer):
-    """The rows come tokenised, with the reference's log-probabilities."""
+def accuracies(name: str, seed: int) -> Measures:
+    """Whether each method is right on each held-out pair. Five seeds hold out each once."""
+    pairs, rng = Pairs(name), np.random.default_rng(seed)
+    drawn = pairs.draw(rng)
+    drawn = drawn[pairs.truth[drawn] != NO_SIDE]
+    held = np.random.default_rng([seed // FOLDS, 0]).permutation(len(drawn)) % FOLDS == seed % FOLDS
+    test, votes = drawn[held], rng.permutation(drawn[~held])
+    said, truth, checked = pairs.vote[votes], pairs.truth[votes], np.arange(len(votes)) < CHECKS
+    mended, rate = np.where(checked, truth, said), min((said != truth)[checked].mean(), MOST_RATE)
+    ours = {"denoiser": "adaptive", "checked": dict(enumerate(winners(truth[checked])))}
 
-    def _prepare_dataset(self, dataset: Dataset, *_: Any) -> Dataset:
-        return dataset
+    def right(labels: np.ndarray, settings: Any = (), columns: Any = (), **more: Any) -> str:
+        data = pairs.dataset(votes[: len(labels)], labels, **dict(columns))
+        made = trainer(pairs, data, {"seed": seed, "max_steps": STEPS, **dict(settings)}, **more)
+        made.train()
+        return "".join(map(str, 1 * (prefers_b(made, test) == pairs.truth[test])))
 
-    _precompute_ref_logps = _prepare_dataset
-
-
-class RobustPrepared(RobustDPOTrainer, Prepared): ...
-
-
-@cache
-def frozen() -> Frozen:
-    POOL.parent.mkdir(parents=True, exist_ok=True)
-    return Frozen(load_pool(POOL))
-
-
-def draw(noise: str, seed: int) -> tuple[Dataset, torch.Tensor]:
-    """The training set, and the completions that have no part in it."""
-    pool, rng = frozen().pool, torch.Generator().manual_seed(seed)
-    groups = torch.randperm(GROUPS, generator=rng)[:, None] * GROUP + torch.arange(GROUP)
-    pairs = groups[:TRAINING_GROUPS, torch.combinations(torch.arange(GROUP))].flatten(0, 1)
-    pairs = pairs[torch.randperm(len(pairs), generator=rng)]
-    annotator = torch.arange(len(pairs)) % len(NOISES[noise])
-    wrong = torch.rand(len(pairs), generator=rng) < torch.tensor(NOISES[noise])[annotator]
-    first = (pool.score[pairs[:, 0]] >= pool.score[pairs[:, 1]]) != wrong
-    chosen, rejected = pairs.where(first[:, None], pairs.flip(1)).T
-    columns = {"prompt_ids": pool.prompt[chosen, None], "annotator": annotator, "wrong": wrong}
-    for side, rows in ("chosen", chosen), ("rejected", rejected):
-        columns |= {f"{side}_ids": pool.tokens[rows], f"ref_{side}_logps": 0.0 * rows}
-    data = Dataset.from_dict({name: values.tolist() for name, values in columns.items()})
-    return data, groups[TRAINING_GROUPS:].flatten()
-
-
-def train(run: Run, data: Dataset) -> Any:
-    settings: dict[str, Any] = {"learning_rate": run.learning_rate, "beta": run.beta}
-    ours: dict[str, Any] = {}
-    if run.method == "robust":
-        settings |= {"loss_type": "robust", "label_smoothing": mean(NOISES[run.noise])}
-    elif run.method in RIVALS:
-        ours = {"denoiser": RIVALS[run.method](run.setting)}
-    elif run.method in OURS:
-        ours = {"denoiser": "adaptive", "encoder": ENCODER if "+" in run.method else None}
-    torch.manual_seed(run.seed)
-    policy = Policy(frozen())
-    with tempfile.TemporaryDirectory() as folder:
-        args = DPOConfig(
-            folder,
-            **settings,
-            seed=run.seed,
-            per_device_train_batch_size=32,
-            num_train_epochs=1,
-            precompute_ref_log_probs=True,
-            activation_checkpointing=False,
-            bf16=False,
-            use_cpu=True,
-            save_strategy="no",
-            logging_strategy="no",
-            disable_tqdm=True,
-            report_to="none",
-        )
-        trainer = (RobustPrepared if ours else Prepared)(
-            policy, None, args, None, data, None, frozen().tokenizer, **ours
-        )
-        del policy.forward  # TRL has put in its own, which would multiply by the whole head
-        trainer.remove_callback(PrinterCallback)
-        trainer.train()
-    return trainer
-
-
-def measure(run: Run) -> Measures:
-    data, held_out = draw(run.noise, run.seed)
-    started, wrong = time.process_time(), data["wrong"][:]
-    trainer = train(run, data)
-    gains, scales = trainer.model.gains(held_out, KLS)
-    chances = getattr(trainer, "p_wrong", None)
-    figures = {f"gain_at_{kl}": gain for kl, gain in zip(KLS, gains, strict=True)} | {
-        "scale": scales[0],
-        "true_rate": mean(wrong),
-        "noise_rate": getattr(trainer, "noise_rate", None),
-        "auroc": None if chances is None or not any(wrong) else roc_auc_score(wrong, chances),
-        "cpu_seconds": round(time.process_time() - started),
+    return {
+        "prompts": pairs.prompt[test].tolist(),
+        "dpo": right(said),
+        "dpo, checks": right(mended),
+        "checks alone": right(truth[checked]),
+        "smoothing": right(mended, columns={"checked": checked}, denoiser=LabelSmoothing(rate)),
+        "robust": right(mended, {"loss_type": "robust", "label_smoothing": float(rate)}),
+        "dawid-skene": right(np.where(checked, truth, _dawid_skene(pairs, votes, truth[checked]))),
+        "probe": right(np.where(checked, truth, _probed(pairs, votes, mended))),
+        "ours": right(said, denoiser="adaptive"),
+        "ours, checks": right(said, **ours),
+        "ours, checks, judge": right(said, **ours, **pairs.second_opinion(votes)),
+        "truth": right(truth),
     }
-    settings = {"learning_rate": run.learning_rate, "beta": run.beta, "setting": run.setting}
-    return settings | {name: round(each, 4) for name, each in figures.items() if each is not None}
 
 
-def sample(run: Run, scale: float, groups: int = 512) -> Measures:
-    """Checks the importance sampling: the whole tuned model writes, and the judge scores that."""
-    pool, sampler = frozen().pool, Sampler()
-    policy, scores = train(run, draw(run.noise, run.seed)[0]).model, []
+def rates(name: str, seed: int) -> Measures:
+    """What the trainer says after an epoch, and how often its targets were for the longer side."""
+    pairs, rng = Pairs(name), np.random.default_rng(seed)
+    votes = rng.permutation(pairs.draw(rng))[:MOST_PAIRS]
+    said, truth, longer = pairs.vote[votes], pairs.truth[votes], pairs.longer[votes]
 
-    def adapt(states: torch.Tensor) -> torch.Tensor:
-        return states + scale * policy.codes(states) @ policy.up.T
+    def for_longer(for_b: np.ndarray, among: Any = True) -> float:
+        return round(float(np.where(longer > 0, for_b, 1 - for_b)[(longer != 0) & among].mean()), 4)
 
-    torch.manual_seed(0)
-    for prompts in pool.prompt[::GROUP][:groups].split(64):
-        tokens, _ = sampler.sample(prompts, pool.vocabulary, adapt)
-        scores.append(sampler.score(sampler.tokenizer.batch_decode(pool.vocabulary[tokens])))
-    gains = torch.cat(scores).sigmoid() - pool.score.sigmoid().mean()
-    error = gains.view(-1, GROUP).mean(1).std() / groups**0.5
-    return {"gain": round(float(gains.mean()), 3), "error": round(float(error), 3)}
+    found: Measures = {"rate": round(float((said != truth)[truth != NO_SIDE].mean()), 4)}
+    found |= {"longer, votes": for_longer(said), "longer, truth": for_longer(truth, truth >= 0)}
+    for kind, checked in ("alone", None), ("checks", dict(enumerate(winners(truth[:CHECKS])))):
+        settings = {"seed": seed, "num_train_epochs": 1}
+        made = trainer(pairs, pairs.dataset(votes, said), settings, checked=checked)
+        kept = _train_and_record(made)[: len(votes)]
+        for_b = np.where(said, kept, 1 - kept)
+        found[kind] = {
+            "basis": made.denoiser.latest.basis,
+            "rate": made.noise_rate and round(made.noise_rate, 4),
+            "interval": np.round(made.noise_rate_interval, 4).tolist(),
+            "longer": for_longer(for_b),
+            "longer, rounded": for_longer((1 + np.sign(for_b - 0.5)) / 2),
+        }
+    return found
+
+
+def _train_and_record(made: Any) -> np.ndarray:
+    """For each row, the share of its target that went to `chosen`."""
+    review, targets = made.reviewer.review, made.reviewer.votes.labels.target[:, 0, 0].clone()
+
+    def recorded(ids: torch.Tensor, margins: torch.Tensor) -> Any:
+        verdict = review(ids, margins)
+        targets[ids] = verdict.target[:, 0, 0]
+        return verdict
+
+    made.reviewer.review = recorded
+    made.train()
+    return targets.numpy()
+
+
+def _dawid_skene(pairs: Pairs, votes: np.ndarray, first_answers: np.ndarray) -> np.ndarray:
+    cast = {"task": range(len(votes)), "worker": pairs.who[votes], "label": pairs.vote[votes]}
+    labels = DawidSkene().fit_predict(pd.DataFrame(cast), pd.Series(first_answers))
+    return labels.sort_index().to_numpy(int)
+
+
+def _probed(pairs: Pairs, votes: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The side that the trainers' probe predicts from all the other labels."""
+    sides = ((pairs.tokens[b], pairs.tokens[a]) for a, b in pairs.sides[votes])
+    embedder = probe.mean_embedding(encoder().model.get_input_embeddings().weight)
+    fitted = probe.Probe(probe.differences(sides, [embedder]))
+    return 1 * (fitted.held_out(torch.tensor(2.0 * labels - 1).float()).numpy() > 0)

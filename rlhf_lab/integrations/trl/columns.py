@@ -13,9 +13,12 @@ from torch import Tensor
 
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.records import Labels, Segments
+from rlhf_lab.data.preferences.base import Preferences
 from rlhf_lab.votes.table import VoteTable
 
 ROW = "rlhf_lab_row"  # a row's place in the user's data set, before TRL drops the long ones
+FIRST = "rlhf_lab_first"  # 1 if the annotator saw `chosen` first, and -1 if second
+OPINION = "rlhf_lab_opinion_"  # before its name; an outside margin in favour of `chosen`
 LABEL_COLUMNS = "soft_label", "tie", "checked"
 TOKEN_COLUMNS = "prompt_ids", "chosen_ids", "rejected_ids"  # a reward model's has no first
 FLAGS = {"true": True, "yes": True, "1": True, "1.0": True}
@@ -37,11 +40,15 @@ class Rows:
     Attributes:
         row: Each label's row in the user's data set, in rising order.
         annotators: The names of those whom the labels number.
+        first: As the column `FIRST`, if the order in which the responses were shown is known.
+        opinions: As the columns `OPINION`.
     """
 
     labels: Labels
     row: Tensor
     annotators: list[Any]
+    first: np.ndarray | None
+    opinions: dict[str, np.ndarray]
 
     @cached_property
     def table(self) -> VoteTable:
@@ -60,7 +67,8 @@ class Rows:
     def fingerprint(self) -> str:
         labels, table = self.labels, self.table
         parts = self.row, table.item, table.mirrored, labels.target, labels.annotator, labels.vetted
-        return hashlib.sha256(b"".join(np.asarray(part).tobytes() for part in parts)).hexdigest()
+        content = b"".join(np.asarray(part).tobytes() for part in parts)
+        return hashlib.sha256(content + "".join(self.opinions).encode()).hexdigest()
 
 
 def read_rows(dataset: Dataset) -> Rows:
@@ -89,7 +97,20 @@ def read_rows(dataset: Dataset) -> Rows:
         annotator=annotator,
         vetted=flags("checked"),
     )
-    return Rows(labels, torch.tensor(rows), names)
+    first = np.array(column(FIRST), float) if FIRST in dataset.column_names else None
+    outside = (name for name in dataset.column_names if name.startswith(OPINION))
+    opinions = {name.removeprefix(OPINION): np.array(column(name)) for name in outside}
+    return Rows(labels, torch.tensor(rows), names, first, opinions)
+
+
+def side_columns(
+    file: Preferences, opinions: dict[str, np.ndarray], rows: np.ndarray, b_chosen: np.ndarray
+) -> dict[str, list[float]]:
+    """`FIRST` and `OPINION` for these rows of a file, from margins that favour each row's b."""
+    sign = np.where(b_chosen, 1.0, -1.0)
+    columns = {OPINION + name: sign * margins[rows] for name, margins in opinions.items()}
+    columns |= {FIRST: -sign} if file.sided else {}
+    return {name: values.tolist() for name, values in columns.items()}
 
 
 def sequences(dataset: Dataset) -> Iterator[tuple[list[int], list[int]]]:

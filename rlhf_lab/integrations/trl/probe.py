@@ -12,6 +12,7 @@ Tokens = Sequence[int]
 Embedder = Callable[[list[Tokens]], Tensor]
 PIECE = 1024  # pairs at a time
 WIDTH = 1024  # wider features are projected down to this
+CONTENT = 64  # the main directions of the features, which checks may weigh
 PENALTIES = [10 ** (power / 2) for power in range(-4, 6)]  # times the mean eigenvalue
 
 
@@ -28,6 +29,11 @@ class Probe:
         penalties = torch.tensor(PENALTIES) * spectrum.mean().clamp(min=1e-12)
         self.inverse = (1 / (spectrum[:, None] + penalties)).float()  # [feature, penalty]
         self.leverage = self.features.square() @ self.inverse
+
+    @property
+    def main_directions(self) -> Tensor:
+        """[pair, direction]: the features, where the two responses differ most."""
+        return self.features[:, -CONTENT:].clone()
 
     def held_out(self, targets: Tensor) -> Tensor:
         """Exact leave-one-out predictions, at the penalty whose squared error is least."""

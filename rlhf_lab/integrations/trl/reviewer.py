@@ -52,6 +52,14 @@ class Reviewer(Stateful):
         used = (doubtful.weight > 0) | labels.vetted[:, None]  # as in `RewardTrainer`
         return torch.where(labels.vetted[:, None], plain, losses).sum() / used.sum().clamp(min=1)
 
+    def weighted(self, ids: Tensor, margins: Tensor, losses: Tensor) -> Tensor:
+        """The same for any other loss. `losses` is [label, 2]: if `chosen` is better, or worse."""
+        labels, verdict = self.votes.labels[ids], self.review(ids, margins.detach())
+        target = torch.where(labels.vetted[:, None], labels.target[:, 0], verdict.target[:, 0])
+        weight = verdict.weight[:, 0].masked_fill(labels.vetted, 1)
+        each = (target * losses.masked_fill(target == 0, 0)).sum(1)
+        return weight @ each / (weight > 0).sum().clamp(min=1)
+
     def review(self, ids: Tensor, margins: Tensor) -> Verdict:
         self.margins[ids] = margins
         self.latest = torch.cat([self.latest, ids])[-max(WINDOW, len(ids)) :]
