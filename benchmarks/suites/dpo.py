@@ -1,7 +1,7 @@
 """The TRL trainers with one vote a pair, on real sets of text and on a planted task.
 
-It needs the trl and benchmark extras, and the data sets in RLHF_LAB_DATA. Design used seeds from
-100 on, and of the real sets only `llmbar_core` and `argument_experts`. The learner and the sets of
+It needs the trl and benchmark extras, and the data sets in RLHF_LAB_DATA. Design used other
+seeds, and of the real sets only `llmbar_core` and `argument_experts`. The learner and the sets of
 the accuracy table were picked by plain DPO's results on the votes and on the true labels.
 """
 
@@ -18,7 +18,7 @@ from benchmarks.suite import Case, markdown
 
 COMPARED = "llmbar_core", "argument_experts", "pandalm"
 SETS = "llmbar", "argument_experts", "argument_votes", "pandalm", "llmbar_core"
-SEEDS, DRAWS, PLANTED = range(10), range(20), [*product(["DPO", "reward"], [0.15, 0.35])]
+SEEDS, DRAWS, PLANTED = range(10, 15), range(20), [*product(["DPO", "reward"], [0.15, 0.35])]
 METHODS = {
     "dpo": "plain DPO",
     "dpo, checks": "plain DPO, with the checks",

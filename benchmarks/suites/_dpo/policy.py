@@ -1,5 +1,6 @@
 """A policy for TRL's DPO trainer whose log-ratio to its reference is linear in frozen features."""
 
+import gc
 import tempfile
 from types import SimpleNamespace
 from typing import Any
@@ -85,6 +86,8 @@ def trainer(pairs: Pairs, data: Dataset, settings: dict[str, Any], **ours: Any) 
     """Ours if it is given any of our arguments, and otherwise TRL's."""
     disable_progress_bars()
     keep_freed_memory()
+    gc.collect()
+    gc.freeze()  # or a third of the time goes to accelerate's collections
     folder, policy = tempfile.TemporaryDirectory(), Policy(pairs)
     fixed = {"precompute_ref_log_probs": True, "max_length": None}
     args = DPOConfig(folder.name, **QUIET | LEARNER | fixed | settings)

@@ -123,9 +123,12 @@ class AdaptiveReviewer(Reviewer):
         probe_slope, own_slope = (blend * found.slope * (not found.uses_checks)).tolist()
         judged = np.isfinite(found.p_wrong)[:, None]
         odds = self._for_pairs(np.where(judged, verdict.target[:, 0].log().numpy(), np.nan))
-        if found.basis == "upper bound":  # the model may be what errs, so assume the least noise
-            least, rate = special.logit(np.clip([found.interval[0], found.rate or 0], 1e-3, 0.5))
-            odds += odds.sign() * (rate - least)
+        shown = {"model": found.rate, "upper bound": found.interval[0]}.get(found.basis)
+        if shown is not None:  # the model may be what errs, so assume no more noise than it shows
+            rates = [shown, np.nanmean(found.p_wrong[found.votes.counts])]
+            least, assumed = special.logit(np.clip(rates, 1e-3, 0.5))
+            voted = -torch.from_numpy(np.diff(self.table.counted.tally)[:, 0]).float().sign()
+            odds += voted * max(assumed - least, 0)
         self.odds = odds + probe_slope * self.opinions[:, 0]
         self.slope = min(own_slope, 1.0)  # a target that outran the margin would feed on itself
         self.usual = 0.0 if found.uses_checks else found.rate or 0.0
