@@ -18,6 +18,7 @@ VISION |= {"num_attention_heads": 1, "image_size": 8, "patch_size": 4}
 SETTINGS = {
     "gemma3": {"text_config": GEMMA, "vision_config": VISION, "mm_tokens_per_image": 1},
     "opt": SIZES | {"ffn_dim": 16, "word_embed_proj_dim": 8, "init_std": 0.2},
+    "mixtral": SIZES | {"num_local_experts": 4, "output_router_logits": True},
     "rwkv": SIZES | {"attention_hidden_size": 16},
 }
 

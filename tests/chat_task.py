@@ -22,6 +22,6 @@ def build(folder):
         transformers.LlamaForCausalLM(config).save_pretrained(folder / "model")
     _tokenizer(chat_template=TEMPLATE).save_pretrained(folder / "model")
     path = write_lines(folder / "votes.jsonl", text_rows(320)[0])
-    own = f"env.path={path} env.model={folder / 'model'} env.judge=null env.test_share=0.2"
+    own = f"env.path={path} env.model={folder / 'model'} env.test_share=0.2"
     small = "env.samples=8 env.max_new_tokens=6 algo.batch_size=16 algo.lr=0.02 algo.lora_rank=4"
     return ["env=chat", *own.split(), *small.split(), "eval.times=1", "threads=1", "device=cpu"]

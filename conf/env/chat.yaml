@@ -13,7 +13,7 @@ steps: null  # as many as algo.epochs take
 threads: null
 env:
   _target_: rlhf_lab.envs.chat.Chat
-  model: HuggingFaceTB/SmolLM2-135M-Instruct  # any causal Hugging Face model, or a folder
+  model: HuggingFaceTB/SmolLM2-135M-Instruct  # any causal Hugging Face model or adapter, or a folder
   path: ???  # JSON Lines, JSON, CSV, TSV, Parquet or Excel; a folder or glob of them; a Hub name
   test_path: null  # a file to score on; null: hold out some of the prompts
   test_share: 0.1  # of the prompts
@@ -22,7 +22,7 @@ env:
   samples: 32  # held-out prompts that the tuned and the base model answer in the end
   max_new_tokens: 128  # of each of those replies
   temperature: 0.7  # at which they are sampled
-  judge: google/flan-t5-base  # compares them: a reward model or a language model; null: none
+  judge: null  # compares them: a reward model or a language model; null: no win rate
   judge_url: null  # the OpenAI-compatible endpoint that serves the judge; null: run it here
 labels:
   _target_: rlhf_lab.queries.epochs.Epochs

@@ -11,7 +11,7 @@ env:
   _target_: rlhf_lab.envs.completion.Completion
   model: distilbert/distilgpt2  # any causal Hugging Face model, or a folder
   judge: distilbert/distilbert-base-uncased-finetuned-sst-2-english  # a classifier, an NLI model or a reward model
-  judge_format: auto  # how a reward model reads a prompt and a completion: chat, text or pair
+  judge_format: auto  # how a reward model reads a prompt and a completion: plain, chat, text or pair
   label: positive  # the true reward is the judge's probability of this
   path: null  # a file of prompts or conversations; null: 240 openings of reviews. A fifth is held out
   prompt_column: null  # null: prompt, text, question or instruction

@@ -28,5 +28,5 @@ labels:
   together: false  # true: train on checked and other votes at once, not in turn
 encoder:
   max_tokens: 256
-  reward_format: auto  # chat, text or pair; auto: by the model, and so that TRL can load the result
+  reward_format: null  # plain, chat, text or pair; auto: the model's own; null: plain, but a reward model keeps its own
 eval: {episodes: null, times: 5, interim_episodes: 1000, labels: 2000}

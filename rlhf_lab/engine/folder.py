@@ -64,6 +64,7 @@ class RunFolder:
         self.answers = self.path / ANSWERS
         self.samples = self.path / "samples.csv"
         self.samples_page = self.path / "samples.html"
+        self.battles = self.path / "battles.jsonl"
         self.checks = self.path / "checks_used.csv"
         self.suspects = self.path / "suspects.csv"
         self.annotators = self.path / "annotators.csv"

@@ -1,19 +1,22 @@
 """A file of preferences to tune a chat model on."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import ClassVar
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 
 from rlhf_lab.core.errors import LabError
-from rlhf_lab.core.parts import Actor
+from rlhf_lab.core.intervals import grouped_interval
 from rlhf_lab.core.records import Corpus, Segments
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Count, Fraction, Natural, Positive
 from rlhf_lab.data.mapping import Mapping
+from rlhf_lab.data.preferences.base import TextPreferences
 from rlhf_lab.envs.text import digest, sample_exactly
-from rlhf_lab.envs.text_preferences import VotesEnv
+from rlhf_lab.envs.text_preferences import VotesEnv, groups_of
 from rlhf_lab.text.chat import Content
 
 
@@ -68,18 +71,45 @@ class Chat(VotesEnv):
     def corpus(self, simulated: bool) -> Corpus:
         return self.file.votes.corpus(self.train, self.file.sides, self._items, 0, simulated)
 
-    def evaluate(self, act: Actor, episodes: int | None, seed: int) -> dict[str, float]:
-        """Agreement with the held-out votes that take a side. `act` scores `test_file`'s sides."""
-        votes = self.test_votes(episodes, seed)
-        sides, places = np.unique(
-            self.test_file.sides[self.test_file.votes.row[votes]], return_inverse=True
-        )
-        a, b = act(sides)[places.reshape(-1, 2)].T
-        return {"eval/score": self.agreement(votes, b - a)}
+    def evaluate(
+        self, act: Callable[[np.ndarray], Any], episodes: int | None, seed: int
+    ) -> dict[str, float]:
+        """Agreement with the held-out votes that take a side, and apart from them with the checks.
 
-    def agreement(self, votes: np.ndarray, margins: np.ndarray) -> float:
-        """Of margins in favour of b with these held-out votes. A margin of 0 counts half."""
-        return float(np.sign(margins * (self.test_file.votes.label[votes] - 0.5)).mean() + 1) / 2
+        `act` scores `test_file`'s sides by each of its rules, in a dict. The rule `score` gets an
+        interval.
+        """
+        file, found = self.test_file, {}
+        sets = {
+            "eval/": self.test_votes(episodes, seed),
+            "eval/check_": self.test_checks[:episodes],
+        }
+        pairs = {name: file.sides[file.votes.row[votes]] for name, votes in sets.items()}
+        sides = np.unique(np.concatenate([*pairs.values()]))
+        rules = act(sides) | {"longer_score": _lengths(file, sides)}
+        for name, votes in sets.items():
+            a, b = np.searchsorted(sides, pairs[name]).T
+            for rule, scores in rules.items() if len(votes) else ():
+                hits = self.hits(votes, scores[b] - scores[a])
+                found[name + rule] = float(hits.mean())
+                if rule == "score":
+                    found[f"{name}score_low"], found[f"{name}score_high"] = self.interval(
+                        votes, hits
+                    )
+                    found[f"{name}count"] = len(votes)
+        return found
+
+    def hits(self, votes: np.ndarray, margins: np.ndarray) -> np.ndarray:
+        """Whether margins in favour of b agree with these held-out votes. A 0 counts half."""
+        return (np.sign(margins * (self.test_file.votes.label[votes] - 0.5)) + 1) / 2
+
+    def interval(self, votes: np.ndarray, hits: np.ndarray) -> tuple[float, float]:
+        """For their mean on other prompts. Votes on one prompt are not independent."""
+        return grouped_interval(hits, self._groups[self.test_file.votes.row[votes]])
+
+    @cached_property
+    def _groups(self) -> np.ndarray:
+        return np.unique(groups_of(self.test_file)[0], return_inverse=True)[1]
 
     def test_prompts(self, seed: int) -> list[Content]:
         """Those to sample replies to. Where there are too few, they come round again."""
@@ -89,8 +119,12 @@ class Chat(VotesEnv):
 
     def _items(self, rows: np.ndarray) -> Segments:
         """Each side has its row as its id, and its length in characters as its action."""
-        file = self.file
-        lengths = np.array([len(file.texts[at]) for at in file.parts[:, 1]])[file.sides[rows]]
-        action = torch.from_numpy(lengths)[..., None]
+        action = torch.from_numpy(_lengths(self.file, self.file.sides[rows]))[..., None]
         ids = torch.from_numpy(rows)[:, None].expand(-1, 2)
         return Segments(action[..., :0], action, torch.ones_like(action, dtype=torch.bool), ids)
+
+
+def _lengths(file: TextPreferences, sides: np.ndarray) -> np.ndarray:
+    """Of their responses, in characters."""
+    distinct, places = np.unique(file.parts[sides, 1], return_inverse=True)
+    return np.array([len(file.texts[at]) for at in distinct.tolist()])[places]

@@ -13,7 +13,7 @@ from rlhf_lab.core.parts import Actor, DatasetEnv
 from rlhf_lab.core.records import Corpus
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Fraction, Natural
-from rlhf_lab.data.checks.gathering import as_table, with_checks
+from rlhf_lab.data.checks.gathering import as_table, checks_among, with_checks
 from rlhf_lab.data.mapping import Mapping
 from rlhf_lab.data.preferences.base import TextPreferences, read_text_preferences
 from rlhf_lab.data.preferences.texts import cut, cut_prompt
@@ -30,7 +30,10 @@ EVALUATION_BATCH = 256
 
 
 class VotesEnv(DatasetEnv):
-    """A file's votes: `train` numbers those of `file`, and `test` those of `test_file`."""
+    """A file's votes: `train` numbers those of `file`, and `test` those of `test_file`.
+
+    Checks of held-out pairs are in `test_checks`, so that `test` is the same with them and without.
+    """
 
     score_name = "accuracy"
 
@@ -68,11 +71,9 @@ class VotesEnv(DatasetEnv):
             tested = {_pair(test_file, row) for row in range(len(test_file.sides))}
             held = np.array([_pair(file, row) in tested for row in rows], bool)
             test = test_file.votes.answered()
-        # Of a held-out pair that has been checked, only the check counts.
         votes = test_file.votes
-        pair = np.sort(test_file.sides[votes.row]) @ [len(test_file.parts), 1]
-        test = test[votes.checked[test] | ~np.isin(pair[test], pair[votes.checked])]
-        self.train, self.test = usable[~held], test[votes.label[test] != 0.5]
+        self.train, test = usable[~held], test[votes.label[test] != 0.5]
+        self.test, self.test_checks = test[~checks_among(votes)[test]], test[votes.checked[test]]
         counts = {"to train on": len(self.train), "held out": int(held.sum())} | dropped
         account = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
         log.info(f"{Path(self.path).name} has {len(file.votes.row):,} votes: {account}.")
@@ -135,13 +136,20 @@ class PreferenceEnv(VotesEnv):
 
     def evaluate(self, act: Actor, episodes: int | None, seed: int) -> dict[str, float]:
         """Agreement with the held-out votes that take a side. Equal scores count half."""
-        votes = self.test_votes(episodes, seed)
+        right, tied = self._picks(act, self.test_votes(episodes, seed))
+        found = {"eval/score": right, "eval/tie_rate": tied}
+        if len(self.test_checks):
+            found["eval/check_score"] = self._picks(act, self.test_checks[:episodes])[0]
+        return found
+
+    def _picks(self, act: Actor, votes: np.ndarray) -> tuple[float, float]:
+        """The shares that agree with these votes, and that are ties."""
         batches = np.array_split(votes, math.ceil(len(votes) / EVALUATION_BATCH))
         picks = np.concatenate(
             [act(pack(self._observations(self.test_file, b)))[:, 0] for b in batches]
         )
         right = np.where(picks == 2, 0.5, picks == self.test_file.votes.label[votes].round())
-        return {"eval/score": float(right.mean()), "eval/tie_rate": float((picks == 2).mean())}
+        return float(right.mean()), float((picks == 2).mean())
 
     def _as_read(self, encoder: EncoderChoice) -> tuple[np.ndarray, np.ndarray]:
         """For each vote: whether the encoder reads both responses alike, and whether it is cut."""
@@ -164,13 +172,20 @@ class PreferenceEnv(VotesEnv):
         ]
 
 
-def _held_out(file: TextPreferences, share: float) -> np.ndarray:
-    """For each row. By its text alone, so that all runs agree and repeats stay together."""
+def groups_of(file: TextPreferences) -> tuple[list[str], bool]:
+    """A digest of each row's prompt, or of its pair if prompts are few; and whether they are."""
     rows = range(len(file.sides))
     groups = [digest(file.row(row)[0] or _pair(file, row)) for row in rows]
-    if len(set(groups)) < LEAST_PROMPTS:
-        log.warning("There are too few prompts to hold some out, so pairs are held out instead.")
+    if few := len(set(groups)) < LEAST_PROMPTS:
         groups = [digest(_pair(file, row)) for row in rows]
+    return groups, few
+
+
+def _held_out(file: TextPreferences, share: float) -> np.ndarray:
+    """For each row. By its text alone, so that all runs agree and repeats stay together."""
+    groups, few = groups_of(file)
+    if few:
+        log.warning("There are too few prompts to hold some out, so pairs are held out instead.")
     distinct = sorted(set(groups))
     held = set(distinct[: math.ceil(share * len(distinct))])
     return np.array([group in held for group in groups])

@@ -34,6 +34,7 @@ SAMPLERS_0_1 = {
 # Release 0.2's modules and classes that have moved since.
 NAMES_0_2: dict[str, str] = {}
 SETTINGS_0_2: dict[str, Config] = {
+    "algo": {"mend_texts": False, "reward_format": "auto"},
     "env": {"domain_fields": True},
     "reward_model.net": {"endings": False},
 }

@@ -47,7 +47,13 @@ def plot_tuning(path: Path, title: str, rows: Rows) -> None:
     """The same for `env=chat`."""
     figure, (score, loss, noise) = new_figure(3)
     figure.suptitle(title, parse_math=False)
-    score.plot(*_series(rows, "eval/score"), "o-", color=BLUE, markersize=4)
+    steps, scores = _series(rows, "eval/score")
+    score.plot(steps, scores, "o-", color=BLUE, markersize=4, label="tuned")
+    if (low := _series(rows[1:], "eval/score_low"))[0]:
+        score.vlines(*low, _series(rows[1:], "eval/score_high")[1], color=BLUE, alpha=0.4)
+        longer = _series(rows, "eval/longer_score")[1][-1]
+        score.axhline(longer, color=ORANGE, linestyle="--", label="always the longer")
+        score.legend(frameon=False)
     loss.plot(*_series(rows, "algo/loss"), color=BLUE, linewidth=1)
     for name, colour in ("estimated", BLUE), ("true", ORANGE):
         if (rates := _series(rows, f"labels/noise_rate_{name}"))[0]:

@@ -15,6 +15,7 @@ Content = str | list[Message]
 SPOKEN = "name", "reasoning", "reasoning_content", "thinking", "refusal"
 SPOKEN_OF_TOOLS = "tools", "tool_calls", "function_call"
 CHAT = b"\xfe"  # marks a conversation among texts, since it never occurs in UTF-8
+UNSPACED = "\u2e80"  # from here on are Chinese and Japanese, which part no words by spaces
 TURN = re.compile(r"(?<=\n\n)(?=(?:Human|User|Assistant|user|assistant|tool|function):)")
 
 
@@ -73,13 +74,23 @@ def rendered(tokenizer: Any, prompt: Content, response: Content, use: bool = Tru
     return text.removesuffix(end := tokenizer.eos_token or "") + end
 
 
+def in_a_row(prompt: Content, response: Content) -> str:
+    """The two as TRL joins strings, but two words stay apart. A longer chat is a transcript."""
+    messages = as_messages(prompt, "user") + as_messages(response, "assistant")
+    if len(messages) != 2:
+        return as_text(messages)
+    first, second = map(_shown_text, messages)
+    seam = first[-1:] + second[:1]
+    return first + " " * (len(seam) == 2 and seam.isalnum() and seam < UNSPACED) + second
+
+
 def apply_template(tokenizer: Any, messages: Sequence[Message], **options: Any) -> str:
     from jinja2 import TemplateError
 
     turns, tools = without_tools(messages)
     try:
         return tokenizer.apply_chat_template(turns, tools=tools, tokenize=False, **options)
-    except TemplateError as error:
+    except (TemplateError, TypeError) as error:
         raise LabError(
             f"{tokenizer.name_or_path}'s chat template refuses a conversation: {first_line(error)}"
         ) from error

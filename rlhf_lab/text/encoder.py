@@ -39,6 +39,7 @@ class EncoderChoice:
         pooling: A text's vector: the mean of its tokens', or the first.
         max_tokens: Longer texts are cut; longer sentences to tag are read in pieces.
         reward_format: For `env=text_preferences`: how a prompt and a response are laid out.
+            None: `plain`, unless the encoder is a reward model already.
     """
 
     name: str
@@ -48,7 +49,7 @@ class EncoderChoice:
     layers: Natural | None = None
     pooling: Literal["mean", "first"] = "mean"
     max_tokens: Annotated[int, Ge(8)] = 100
-    reward_format: Format = "auto"
+    reward_format: Format | None = "auto"
 
     @property
     def idle_settings(self) -> tuple[str, ...]:

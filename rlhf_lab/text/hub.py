@@ -5,7 +5,7 @@ import hashlib
 import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from itertools import takewhile
 from pathlib import Path
@@ -44,14 +44,14 @@ def precision(model: Any) -> AbstractContextManager[Any]:
 @functools.cache
 def load_tokenizer(name: str, words: bool = False) -> Any:
     """`words`: for sentences that are already split. Shared, so leave its settings alone."""
-    with _loading(name) as transformers:
+    with loading(name) as transformers:
         options = {"add_prefix_space": True} if words else {}
-        return transformers.AutoTokenizer.from_pretrained(_at_home(name), **options)
+        return transformers.AutoTokenizer.from_pretrained(at_home(name), **options)
 
 
 def load_config(name: str) -> Any:
-    with _loading(name) as transformers:
-        return transformers.AutoConfig.from_pretrained(_at_home(name))
+    with loading(name) as transformers:
+        return transformers.AutoConfig.from_pretrained(at_home(name))
 
 
 def load_model(name: str, kind: str, **changes: Any) -> Any:
@@ -65,11 +65,19 @@ def load_model(name: str, kind: str, **changes: Any) -> Any:
 def load_incomplete(name: str, kind: str, **changes: Any) -> tuple[Any, set[str]]:
     """The same, with the names of the weights that had to be made up."""
     dtype = torch.bfloat16 if _bfloat16.get() else torch.float32
-    with _loading(name) as transformers:
+    with loading(name) as transformers:
         model, report = getattr(transformers, kind).from_pretrained(
-            _at_home(name), dtype=dtype, output_loading_info=True, **changes
+            at_home(name), dtype=dtype, output_loading_info=True, **changes
         )
+    if getattr(config := model.config.get_text_config(), "output_router_logits", False):
+        config.output_router_logits = False  # `generate` fails with it, and TRL asks for its own
     return model.eval().requires_grad_(False), set(report["missing_keys"])
+
+
+def has_file(name: str, file: str) -> bool:
+    with suppress(LabError), loading(name) as transformers:  # loading it will say what is wrong
+        return bool(transformers.utils.cached_file(at_home(name), file))
+    return False
 
 
 def version(name: str) -> str:
@@ -77,14 +85,14 @@ def version(name: str) -> str:
     return _revision(name) + ("/bfloat16" if _bfloat16.get() else "")
 
 
-def _at_home(name: str) -> str:
+def at_home(name: str) -> str:
     return str(Path(name).expanduser()) if name.startswith("~") else name
 
 
 def _revision(name: str) -> str:
     folder = Path(name).expanduser()
     if not folder.is_dir():
-        with _loading(name) as transformers:
+        with loading(name) as transformers:
             folder = Path(transformers.utils.cached_file(name, "config.json")).parent
         return f"{name}@{folder.name}"
     files = sorted((f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in folder.iterdir())
@@ -212,12 +220,13 @@ def quiet() -> Iterator[Any]:
 
 
 @contextmanager
-def _loading(name: str) -> Iterator[Any]:
+def loading(name: str) -> Iterator[Any]:
+    """Whatever goes wrong meanwhile is said of this model. Yields transformers."""
     log.debug(f"Loading {name}.")
     try:
         with quiet() as transformers:
             yield transformers
-    except (OSError, ValueError, RuntimeError, TypeError, KeyError) as error:
+    except (OSError, ValueError, RuntimeError, TypeError, KeyError, AssertionError) as error:
         raise LabError(
             f"The model {name} cannot be loaded: {first_line(error)} Check its name and the "
             "network, or name a folder that holds it."

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich.progress import BarColumn, Progress, TextColumn
 
@@ -99,6 +99,37 @@ def number(score: float) -> str:
     return f"{score:.3f}" if abs(score) < 10 else f"{score:,.1f}"
 
 
+def tuning_findings(result: dict[str, Any]) -> dict[str, str]:
+    """Whether a chat run helped, in words, by label. A result of release 0.2 has no intervals."""
+
+    def share(name: str) -> str:
+        ends = result.get(f"{name}_interval")
+        return f"{result[name]:.0%}" + (f" ({ends[0]:.0%} to {ends[1]:.0%})" if ends else "")
+
+    found = {}
+    for prefix, kind in ("", "votes"), ("check_", "checks"):
+        if count := result.get(f"held_out_{kind}"):
+            text = f"agrees with {share(f'{prefix}score')} of {count:,} held-out {kind}. "
+            text += f"Always picking the longer: {share(f'{prefix}longer_score')}."
+            if result[f"{prefix}likelihood_score"] is not None:
+                text += f" Picking the likelier: {share(f'{prefix}likelihood_score')} tuned, "
+                text += f"{share(f'{prefix}base_score')} by the base model."
+            elif result[f"{prefix}base_score"] is not None:
+                text += f" Before training: {share(f'{prefix}base_score')}."
+            found[kind.capitalize()] = text
+    if result.get("kl") is not None:
+        found["Replies"] = (
+            f"{result['length']:.0f} tokens long ({result['base_length']:.0f} before), "
+            f"KL {result['kl']:.2f} from the base model"
+        )
+    if result.get("win_rate") is not None:
+        found["Judge"] = f"{share('win_rate')} wins against the base model"
+        if result.get("length_controlled_win_rate") is not None:
+            found["Judge"] += f", and {share('length_controlled_win_rate')} at equal length"
+        found["Judge"] += f". It agrees with {share('judge_accuracy')} of held-out votes."
+    return found
+
+
 def summary(result: Result) -> str:
     task = f" of {result.env_id}" if result.env_id else ""
     lines = [
@@ -132,15 +163,7 @@ def summary(result: Result) -> str:
             f"  Reward  correlation {result.reward_correlation:.3f} with the true reward"
             + ("" if ranks is None else f", {ranks:.3f} by rank")
         )
-    if result.get("kl") is not None:
-        lines.append(
-            f"  Replies {result.length:.0f} tokens long ({result.base_length:.0f} before), "
-            f"KL {result.kl:.2f} from the base model"
-        )
-    if result.get("win_rate") is not None:
-        lines.append(
-            f"  Judge   {result.win_rate:.0%} wins against the base model; it agrees with "
-            f"{result.judge_accuracy:.0%} of held-out votes"
-        )
+    for label, text in tuning_findings(result).items():
+        lines += textwrap.wrap(text, 100, initial_indent=f"  {label:8}", subsequent_indent=" " * 10)
     warnings = (f"Warning: {warning}" for warning in result.warnings)
     return "\n".join([*lines, f"  Files   {result.folder}", *warnings])

@@ -23,9 +23,8 @@ from rlhf_lab.engine.chat.trainer import Order
 from rlhf_lab.engine.runner import Runner
 from rlhf_lab.text import dpo_format, hub
 from rlhf_lab.text.judge import judge
-from rlhf_lab.tracking.console import messages
 from tests import chat_task
-from tests.helpers import make_loop, quick, read_csv, read_result, read_rows, train
+from tests.helpers import read_csv, read_result, read_rows, train
 from tests.offline_wandb import OfflineRun
 from tests.preferences import text_rows, write_lines
 
@@ -48,8 +47,13 @@ def reward_run(home, task):
 
 
 @pytest.fixture(scope="module")
-def run(home, task, reward_run):
-    judged = f"env.judge={reward_run.folder / 'model'}", "env.samples=32", "wandb.mode=offline"
+def run(home, task):
+    reward = "algo=reward", "algo.reward_format=chat", "algo.lr=0.01", "algo.epochs=2"
+    judged = (
+        f"env.judge={train(home / 'judge', *task, *reward).folder / 'model'}",
+        "env.samples=32",
+        "wandb.mode=offline",
+    )
     return train(home / "dpo", *task, *NOISY, *judged, drawn=True)
 
 
@@ -78,11 +82,43 @@ def test_the_run_says_whether_it_helped(run):
     assert len(samples) == 32 and run.win_rate == np.mean(wins) > 0.6
     assert run.judge_accuracy > 0.9 and 1 <= run.length <= 6
     assert run.kl == pytest.approx(np.mean([float(row["kl"]) for row in samples]), abs=1e-3)
+    for name in "score", "win_rate", "length_controlled_win_rate", "judge_accuracy":
+        low, high = run[f"{name}_interval"]
+        assert low < run[name] <= high + 1e-9 and 0.05 < high - low < 0.7, name
+    assert run.base_score < 0.8 < run.likelihood_score and run.check_score is None
     page = (run.folder / "samples.html").read_text()
+    assert f"Always picking the longer: {run.longer_score:.0%}" in page
     assert page.count("preferred by the judge") == sum(win != 0.5 for win in wins)
     logged = OfflineRun(run.folder)
     assert logged.summary["win_rate"] == run.win_rate and len(logged.starts) == 1
     assert sum("algo/loss" in row for row in logged.history) == 34
+
+
+def test_its_samples_are_battles_with_each_model_on_each_side(run, home):
+    samples, battles = read_csv(run.folder / "samples.csv"), lines(run.folder / "battles.jsonl")
+    names = {str(home / "model"): "base", str(run.folder / "model"): "tuned"}
+    assert len({one["id"] for one in battles}) == 32
+    assert sum(names[one["model_a"]] == "tuned" for one in battles) == 16
+    for sample, battle in zip(samples, battles, strict=True):
+        assert names.get(battle.get(battle["winner"]), "tie") == sample["winner"]
+        assert all(battle[f"response_{s}"] == sample[names[battle[f"model_{s}"]]] for s in "ab")
+
+
+def test_checks_are_scored_apart_and_leave_the_votes_yardstick_alone(task, tmp_path):
+    rows = [row | {"response_b": row["response_b"] + " very" * 9} for row in text_rows(60)[0]]
+    own = f"env.path={write_lines(tmp_path / 'votes.jsonl', rows)}", "steps=1", "env.samples=2"
+    (tmp_path / "checks.csv").write_text("row,winner\n" + "".join(f"{n},a\n" for n in range(60)))
+    plain = train(tmp_path / "plain", *task, *own)
+    checked = train(tmp_path / "checked", *task, *own, f"env.checked={tmp_path / 'checks.csv'}")
+    trained = {label["prompt"] for label in lines(plain.folder / "labels.jsonl")}
+    longer_won = [row["winner"] == "b" for row in rows if row["prompt"] not in trained]
+    for one in plain, checked:
+        assert (one.held_out_votes, one.longer_score) == (len(longer_won), np.mean(longer_won))
+    assert checked.base_score == plain.base_score
+    assert (plain.held_out_checks, checked.check_longer_score) == (0, 0)
+    assert checked.check_score_interval[0] <= checked.check_score
+    assert plain.win_rate is None
+    assert {one["winner"] for one in lines(plain.folder / "battles.jsonl")} == {None}
 
 
 def test_the_model_and_its_adapter_load_elsewhere_and_give_the_runs_score(run, home):
@@ -216,15 +252,15 @@ def test_length_bias_and_checks_reach_the_labels(task, tmp_path):
     }
 
 
-def test_cut_votes_are_counted_with_those_that_it_makes_alike(task, tmp_path, capsys):
+@pytest.mark.parametrize("algo", ["dpo", "reward"])
+def test_cut_votes_are_counted_and_those_made_alike_left_out(task, tmp_path, algo):
     long = {"response_a": "rice " * 30 + "good", "response_b": "rice " * 30 + "bad"}
     rows = [row | long for row in text_rows(3)[0]] + text_rows(9, seed=1)[0]
     files = write_lines(tmp_path / "a.jsonl", rows[:9]), write_lines(tmp_path / "b.jsonl", rows[9:])
     own = f"env.path={files[0]}", f"env.test_path={files[1]}", "env.max_tokens=20"
-    with messages():
-        make_loop(quick(*task, *own))
-    said = capsys.readouterr().out
-    assert "3 of the 9 votes to train on are cut" in said and "In 3 votes the two" in said
+    done = train(tmp_path / "run", *task, *own, f"algo={algo}", "algo.batch_size=2")
+    assert "3 of the 9 votes to train on are cut" in done.warnings[0]
+    assert (done.left_out, done.steps) == (3, 3)
 
 
 def test_each_checked_pair_gains_one_vote_whichever_way_it_is_shown(tmp_path):

@@ -95,13 +95,61 @@ def test_a_missing_or_refusing_template_is_named(base, tmp_path):
 def test_training_and_evaluation_see_the_messages(trained, monkeypatch):
     seen, ids = [], RewardFormat._ids
     monkeypatch.setattr(RewardFormat, "_ids", lambda *a: seen.append(a[1]) or ids(*a))
-    trained("chat", "encoder.fine_tune=true")
+    trained("chat", "encoder.fine_tune=true", "encoder.reward_format=auto")
     assert len(seen) > 100 and all(prompt[:2] == said("Hi", "Hello") for prompt in seen)
 
 
+def as_grpo_scores(folder, prompts, responses):
+    """TRL's own steps, without its trainer, which `test_trl_gets_our_scores` has."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(folder)
+    texts = [prompt + response for prompt, response in zip(prompts, responses, strict=True)]
+    inputs = tokenizer(texts, return_tensors="pt", padding=True, add_special_tokens=False)
+    return model(**inputs).logits[:, 0].tolist()
+
+
 @pytest.mark.parametrize("kind", MODELS)
-def test_an_export_has_our_scores_in_a_pipeline_and_as_a_judge(trained, kind):
-    run = trained(kind)
+def test_a_default_export_reads_strings_as_grpo_joins_them_and_a_chat_alike(trained, kind):
+    run, prompts, responses = trained(kind), [*PROMPTS, "Why?"], [*RESPONSES, "So."]
+    reward = rlhf_lab.load_reward(run)
+    ours = reward(prompts, responses)
+    assert as_grpo_scores(run / "model", prompts, responses) == pytest.approx(ours, abs=1e-3)
+    assert reward(ASKED[:1], ANSWERS[:1]) == pytest.approx(ours[:1], abs=1e-3)
+    pipeline = transformers.pipeline("text-classification", str(run / "model"))
+    as_pair = pipeline({"text": prompts[0], "text_pair": responses[0]})
+    assert as_pair["score"] == pytest.approx(ours[0], abs=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["chat", "pair"])
+def test_so_does_that_of_a_chat_run(base, kind, tmp_path):
+    path = write_lines(tmp_path / "votes.jsonl", text_rows(20)[0])
+    words = "env=chat", "algo=reward", f"env.path={path}", f"env.model={base(kind)}", "steps=2"
+    run = train(tmp_path / "run", *words)
+    ours = pytest.approx(rlhf_lab.load_reward(run)(PROMPTS, RESPONSES), abs=1e-4)
+    assert as_grpo_scores(run.folder / "model", PROMPTS, RESPONSES) == ours
+
+
+@pytest.mark.parametrize(
+    ("prompt", "response", "text"),
+    [("2+2", "4", "2+2 4"), ("Why?", "So.", "Why?So."), ("好", "吗", "好吗"), ("a", "", "a")],
+)
+def test_plain_parts_only_words_and_its_template_agrees(base, prompt, response, text):
+    reading = RewardFormat(base("chat"), None, new=True)
+    chat = reading.tokenizer.apply_chat_template(said(prompt, response), tokenize=False)
+    assert reading.as_read(prompt, response) == chat == text
+
+
+def test_plain_cuts_the_longer_text_and_a_reward_model_keeps_its_format(base, trained):
+    assert read(base("text"), "p" * 20, "?r", kind="plain", max_tokens=8) == "pppppp?r"
+    assert read(base("text"), "p" * 20, "?" * 20, kind="plain", max_tokens=8) == "pppp????"
+    export = trained("chat", "encoder.reward_format=auto") / "model"
+    assert RewardFormat(str(export), None, new=True).kind == "chat"
+
+
+@pytest.mark.parametrize("layout", ["null", "auto"])
+@pytest.mark.parametrize("kind", MODELS)
+def test_an_export_has_our_scores_in_a_pipeline_and_as_a_judge(trained, kind, layout):
+    run = trained(kind, *["encoder.reward_format=auto"] * (layout == "auto"))
     reward, folder = rlhf_lab.load_reward(run), str(run / "model")
     ours, pipeline = reward(ASKED, ANSWERS), transformers.pipeline("text-classification", folder)
     chats = [prompt + answer for prompt, answer in zip(ASKED, ANSWERS, strict=True)]
@@ -178,19 +226,17 @@ def test_with_bfloat16_only_weights_that_are_trained_are_in_float32(base, traine
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("kind", "chats"),
-    [("chat", True), ("text", True), ("pair", True), *((k, False) for k in MODELS)],
-)
+@pytest.mark.parametrize("chats", [True, False])
+@pytest.mark.parametrize("kind", MODELS)
 def test_trl_gets_our_scores(base, trained, kind, chats, tmp_path):
-    """TRL puts strings in a row, which is the format `text`. A function can have any format."""
+    """But `RewardTrainer` ends strings with a token, which only a decoder skips as padding."""
     import trl
     from datasets import Dataset
 
     run, common = trained(kind), {"output_dir": tmp_path, "use_cpu": True, "bf16": False}
     reward, folder = rlhf_lab.load_reward(run), str(run / "model")
     prompts, responses = (ASKED, ANSWERS) if chats else (PROMPTS, RESPONSES)
-    ours, same = pytest.approx(reward(prompts, responses), abs=1e-3), chats or kind == "text"
+    ours, same = pytest.approx(reward(prompts, responses), abs=1e-3), chats or kind != "pair"
 
     rows = Dataset.from_dict({"prompt": prompts, "chosen": responses, "rejected": responses})
     trainer = trl.RewardTrainer(folder, trl.RewardConfig(**common, max_steps=1), None, rows)
@@ -206,6 +252,6 @@ def test_trl_gets_our_scores(base, trained, kind, chats, tmp_path):
     asked = Dataset.from_dict({"prompt": prompts})
     grpo = trl.GRPOTrainer(base("chat"), [folder, called], settings, asked)
     theirs = grpo._calculate_rewards(list(asked), prompts, responses, [[5], [5]])
-    assert (theirs[:, 0].tolist() == ours) == same
+    assert theirs[:, 0].tolist() == ours
     assert theirs[:, 1].tolist() == ours
     assert grpo.train().global_step == 1

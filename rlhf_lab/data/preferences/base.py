@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -195,6 +196,13 @@ class TextPreferences(Preferences):
         """The same, with conversations as lists of messages."""
         (prompt, a), (_, b) = self.parts[self.sides[at]]
         return self.texts.content(prompt), self.texts.content(a), self.texts.content(b)
+
+    def where(self, at: int) -> str:
+        """The row's file and line, for a message. The source is read again for it."""
+        if self.source is None:
+            return f"Row {at}"
+        record = int(self.source.record_of[self.source.origins[at, 0]])
+        return next(islice(self.source.table, record, None)).where
 
     def conversation(self, at: int) -> dict[str, Any]:
         """A row as a chat template takes it: `prompt`, `response_a`, `response_b` and `tools`."""

@@ -6,21 +6,23 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import numpy as np
+import torch
 
 from rlhf_lab.algos.chat import DPO, ChatAlgo
 from rlhf_lab.config.build import Builder
 from rlhf_lab.config.validate import RunSettings
 from rlhf_lab.core.clock import Clock
-from rlhf_lab.core.errors import LabError
+from rlhf_lab.core.errors import LabError, first_line
+from rlhf_lab.core.files import atomic_folder
 from rlhf_lab.core.records import Labels, Metrics
 from rlhf_lab.core.rng import CPU
 from rlhf_lab.engine import evaluation, processes
+from rlhf_lab.engine.chat.samples import judged
+from rlhf_lab.engine.folder import RunFolder
 from rlhf_lab.engine.job import BaseJob, Proceed
 from rlhf_lab.envs.chat import Chat
 from rlhf_lab.text import hub
-from rlhf_lab.text.chat import Content, as_text
-from rlhf_lab.text.judge import judge
+from rlhf_lab.text.chat import as_text
 from rlhf_lab.votes.assessment import Assessment
 
 log = logging.getLogger(__name__)
@@ -30,6 +32,8 @@ SAMPLING = "samples", "max_new_tokens", "temperature", "judge", "judge_url"
 
 class ChatJob(BaseJob[Chat]):
     """Only the first process has one. The weights are in the trainer's own checkpoints."""
+
+    folder: RunFolder  # set by `train`
 
     def __init__(self, builder: Builder, settings: RunSettings) -> None:
         device, builder.device = builder.device, CPU  # the labels and the denoiser stay there
@@ -46,6 +50,8 @@ class ChatJob(BaseJob[Chat]):
         self.tuner = Tuner(builder, settings, device)
         self.trainer, self.clock = self.tuner.trainer, Clock(self.tuner.trainer.args.max_steps)
         self.saved_step = 0
+        for warning in self.tuner.warnings:
+            log.warning(warning)
         if self.writes and self.env.judge and self.env.judge_url is None:
             try:
                 hub.load_config(self.env.judge)
@@ -67,9 +73,12 @@ class ChatJob(BaseJob[Chat]):
         def report(metrics: Metrics | None) -> bool:
             if metrics is not None:
                 self.clock.advance(1)
+            elif not self.clock.step:
+                self._rehearse()
             processes.tell(going := proceed(metrics))
             return going
 
+        self.folder = RunFolder(checkpoints.parent)
         processes.tell(("train", checkpoints, self.clock.step))
         self.tuner.train(checkpoints, self.clock.step, report)
 
@@ -99,21 +108,47 @@ class ChatJob(BaseJob[Chat]):
         return self.trainer.reviewer.assess()
 
     def final_evaluation(self) -> dict[str, float]:
+        self._export()  # first, since all else can be done again from it
         self.together("settle")
         scores = self.evaluate(self.settings.eval.episodes) | self.assess_reward()
         return scores | (self._compare_replies() if self.writes else {})
+
+    def _rehearse(self) -> None:
+        prompts = self.env.test_prompts(0)[:2] if self.writes else []
+        try:
+            self.together("rehearse", prompts)
+        except (RuntimeError, ValueError, TypeError, LookupError, AttributeError) as error:
+            cure = " To train without sampling replies, set env.samples=0." * self.writes
+            raise LabError(
+                f"{self.env.model} fails on held-out text: {first_line(error)}{cure}"
+            ) from error
+
+    def _export(self) -> None:
+        folder, algo = self.folder, self.algo
+        with atomic_folder(folder.adapter if algo.lora_rank else folder.model) as partial:
+            self.together("export", partial)
+            for name in "training_args.bin", "README.md":  # a pickle, and an empty form
+                (partial / name).unlink(missing_ok=True)
+            if not algo.lora_rank:
+                algo.finish_export(partial)
+        if algo.lora_rank and algo.merge:
+            shutil.rmtree(folder.model, ignore_errors=True)  # an earlier finish's
+            with atomic_folder(folder.model) as partial, hub.quiet(), torch.random.fork_rng([]):
+                algo.merged(folder.adapter).save_pretrained(partial)
+                self.trainer.processing_class.save_pretrained(partial)
+                algo.finish_export(partial)
 
     def _compare_replies(self) -> dict[str, float]:
         """Sets `env.samples`."""
         seed = evaluation.episode_seed(self.settings.seed)
         prompts = self.env.test_prompts(seed)
         log.info(f"Sampling {len(prompts):,} replies from the tuned and from the base model.")
-        replies = self.together("replies", prompts, seed)
+        replies = self.together("replies", prompts, seed, self.env.max_new_tokens)
         base, tuned = (
             self.algo.tokenizer.decode(tokens, skip_special_tokens=True)
             for tokens in ([one.base for one in replies], [one.tuned for one in replies])
         )
-        self.env.samples = samples = [
+        self.env.samples = [
             {"prompt": as_text(prompt), "base": a, "tuned": b, "kl": round(one.kl, 3)}
             for prompt, a, b, one in zip(prompts, base, tuned, replies, strict=True)
         ]
@@ -122,22 +157,4 @@ class ChatJob(BaseJob[Chat]):
             "eval/length": fmean(len(one.tuned) for one in replies),
             "eval/base_length": fmean(len(one.base) for one in replies),
         }
-        votes = self.env.test_votes(len(prompts), seed)
-        known = map(self.env.test_file.contents, self.env.test_file.votes.row[votes])
-        if (odds := self._judged([*zip(prompts, base, tuned, strict=True), *known])) is None:
-            return scores
-        wins = (np.sign(odds[: len(prompts)]) * np.not_equal(base, tuned) + 1) / 2
-        for sample, win in zip(samples, wins.tolist(), strict=True):
-            sample["winner"] = {0.0: "base", 0.5: "tie", 1.0: "tuned"}[win]
-        agreement = self.env.agreement(votes, odds[len(prompts) :])
-        return scores | {"eval/win_rate": float(wins.mean()), "eval/judge_accuracy": agreement}
-
-    def _judged(self, triples: list[tuple[Content, Content, Content]]) -> np.ndarray | None:
-        if self.env.judge is None:
-            return None
-        log.info(f"Asking {self.env.judge} which replies are better.")
-        try:
-            return judge(self.env.judge, triples, self.env.judge_url, self.device)
-        except LabError as error:  # the run is whole without it
-            log.warning(f"There is no win rate. {error}")
-            return None
+        return scores | judged(self.env, prompts, seed, self.device)

@@ -1,25 +1,30 @@
 """What a chat run leaves in its folder, and what it says of itself."""
 
 import hashlib
-import math
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rlhf_lab.core.files import atomic_folder, write_text
+from rlhf_lab.algos.chat import DPO
+from rlhf_lab.core.files import write_text
 from rlhf_lab.data.preferences.label_export import write_records
 from rlhf_lab.data.preferences.votes import WINNERS
 from rlhf_lab.engine.chat.job import ChatJob
+from rlhf_lab.engine.chat.samples import battles
 from rlhf_lab.engine.folder import RunFolder
 from rlhf_lab.engine.media import SUSPECTS
 from rlhf_lab.engine.outputs import annotator_rows, label_findings, write_tables
-from rlhf_lab.text import hub
 from rlhf_lab.text.chat import as_text
+from rlhf_lab.tracking.console import tuning_findings
 from rlhf_lab.tracking.metrics import Row
 from rlhf_lab.tracking.tracker import Table
 
-MEASURES = "kl", "length", "base_length", "win_rate", "judge_accuracy"  # more keys of result.json
+# More keys of result.json. Those in BOUNDED also get an `_interval`.
+BOUNDED = "score", "check_score", "win_rate", "length_controlled_win_rate", "judge_accuracy"
+RIVALS = "base_score", "likelihood_score", "longer_score"
+MEASURES = *BOUNDED, *RIVALS, *(f"check_{name}" for name in RIVALS), "kl", "length", "base_length"
 LENGTH_CHANGE = 1.5  # the factor, either way, that gets a warning
 
 
@@ -30,8 +35,9 @@ def export_chat(
     from rlhf_lab.reports.curves import plot_tuning
     from rlhf_lab.reports.pages import render
 
-    result: dict[str, Any] = {name: final.get(f"eval/{name}") for name in MEASURES}
-    result |= {"weights_sha256": _export_model(job, folder), "warnings": [*_warnings(job, final)]}
+    result = _measures(job, rows[0], final)
+    trained = folder.adapter if job.algo.lora_rank else folder.model
+    result |= {"weights_sha256": _digest(trained), "warnings": [*_warnings(job, result)]}
     labels = sorted(_label_records(job), key=lambda label: label["row"])
     write_records(folder.text_labels, labels)
     doubted = sorted((one for one in labels if one["p_wrong"]), key=lambda one: -one["p_wrong"])
@@ -45,22 +51,27 @@ def export_chat(
     write_tables(folder, samples=samples, suspects=suspects, annotators=annotators)
     plot_tuning(folder.curves, title, rows)
     if samples:
-        page = render("samples", title=title, env=job.env, score=final["eval/score"], **result)
+        write_records(folder.battles, battles(job.env, folder.model if job.algo.merge else trained))
+        page = render(
+            "samples", title=title, env=job.env, findings=tuning_findings(result), **result
+        )
         write_text(folder.samples_page, page)
     return {"samples": samples, "suspects": suspects}, result
 
 
-def _export_model(job: ChatJob, folder: RunFolder) -> str:
-    """Returns the digest of the weights that were trained."""
-    trained = folder.adapter if job.algo.lora_rank else folder.model
-    with atomic_folder(trained) as partial:
-        job.together("export", partial)
-        for name in "training_args.bin", "README.md":  # a pickle, and an empty form
-            (partial / name).unlink(missing_ok=True)
-    if job.algo.lora_rank and job.algo.merge:
-        with atomic_folder(folder.model) as partial, hub.quiet():
-            job.algo.merged(job.env.model, job.env.max_tokens, trained).save_pretrained(partial)
-            job.trainer.processing_class.save_pretrained(partial)
+def _measures(job: ChatJob, first: Row, final: Row) -> dict[str, Any]:
+    found: dict[str, Any] = {name: final.get(f"eval/{name}") for name in MEASURES}
+    for name in BOUNDED:
+        ends = [final.get(f"eval/{name}_{end}") for end in ("low", "high")]
+        found[f"{name}_interval"] = None if None in ends else ends
+    for prefix, kind in ("", "votes"), ("check_", "checks"):
+        found[f"held_out_{kind}"] = int(final.get(f"eval/{prefix}count", 0))
+        if not isinstance(job.algo, DPO):  # it had a score of its own to begin with
+            found[f"{prefix}base_score"] = first.get(f"eval/{prefix}score")
+    return found | {"left_out": len(job.labels()) - len(job.trainer.train_dataset)}
+
+
+def _digest(trained: Path) -> str:
     digest = hashlib.sha256()
     for path in sorted(trained.glob("*.safetensors")):
         with path.open("rb") as file:
@@ -85,31 +96,28 @@ def _label_records(job: ChatJob) -> Iterator[dict[str, Any]]:
         }
 
 
-def _warnings(job: ChatJob, final: Row) -> Iterator[str]:
-    file = job.env.test_file
-    votes = job.env.test[: job.settings.eval.episodes]
-    pairs = len(np.unique(np.sort(file.sides[file.votes.row[votes]]), axis=0))
-    if not _beats_chance(final["eval/score"], pairs):
+def _warnings(job: ChatJob, result: dict[str, Any]) -> Iterator[str]:
+    yield from job.tuner.warnings
+    low, longer = result["score_interval"][0], result["longer_score"]
+    accuracy = f"The accuracy on {result['held_out_votes']:,} held-out votes is not clearly above"
+    if low <= 0.5:
         yield (
-            f"The accuracy on {pairs:,} held-out pairs is not clearly above chance. Train on more "
-            "votes or raise algo.lr, and check the labels with rlhf-lab audit."
+            f"{accuracy} chance. Train on more votes or raise algo.lr, and check the labels with "
+            "rlhf-lab audit."
         )
-    if "eval/length" in final:
-        ratio = final["eval/length"] / final["eval/base_length"]
+    elif low <= max(longer, 1 - longer):
+        side = "longer" if longer > 0.5 else "shorter"
+        yield f"{accuracy} that of always picking the {side} response, which may be all it learned."
+    if result["length"] is not None:
+        ratio = result["length"] / result["base_length"]
         if not 1 / LENGTH_CHANGE < ratio < LENGTH_CHANGE:
             yield (
                 f"Replies are {ratio:.1f} times as long as the base model's. Read samples.html. To "
                 "stay closer to the base model, lower algo.lr or raise algo.beta."
             )
-    agreement, judged = final.get("eval/judge_accuracy"), min(job.env.replies, len(job.env.test))
-    if agreement is not None and not _beats_chance(agreement, judged):
+    if result["judge_accuracy"] is not None and result["judge_accuracy_interval"][0] <= 0.5:
         yield (
-            f"The judge agrees with {agreement:.0%} of {judged:,} held-out votes, which is not "
-            "clearly above chance, so its win rate says little. Name a stronger env.judge, or "
-            "raise env.samples."
+            f"The judge agrees with {result['judge_accuracy']:.0%} of the held-out votes that it "
+            "was shown, which is not clearly above chance, so its win rate says little. Name a "
+            "stronger env.judge, or raise env.samples."
         )
-
-
-def _beats_chance(share: float, count: int) -> bool:
-    """By two standard errors."""
-    return share - 0.5 > 1 / math.sqrt(count)

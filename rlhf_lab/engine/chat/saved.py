@@ -15,7 +15,7 @@ from rlhf_lab.core.rng import CPU
 from rlhf_lab.engine.folder import RunFolder
 from rlhf_lab.text import hub
 from rlhf_lab.text.chat import Content, is_conversation
-from rlhf_lab.text.dpo_format import prompt_ids, write
+from rlhf_lab.text.dpo_format import clear_generation, prompt_ids, write
 from rlhf_lab.text.reward_format import RewardFormat
 
 
@@ -26,6 +26,7 @@ class TunedChat:
         model, algo = _load(folder, config, DPO)
         self.model, self.temperature = model.to(device), config["env"]["temperature"]
         self.tokenizer = algo.tokenizer if algo else hub.load_tokenizer(str(folder.model))
+        clear_generation(self.model, self.tokenizer)
         self.room = hub.context_size(self.model.config, self.tokenizer)
 
     def act(self, obs: Content, seed: int | None = None, max_new_tokens: int = 512) -> str:
@@ -66,7 +67,8 @@ def _load(folder: RunFolder, config: Config, kind: type[ChatAlgo]) -> tuple[Any,
         resume = as_override("resume", folder.path)
         raise LabError(f"{folder.path} has no model yet. Finish the run: rlhf-lab train {resume}")
     algo, env = Builder(config, CPU).part("algo"), config["env"]
-    return algo.merged(env["model"], env["max_tokens"], folder.adapter), algo
+    algo.prepare(env["model"], env["max_tokens"])
+    return algo.merged(folder.adapter), algo
 
 
 def _content(value: Any) -> Content:

@@ -22,6 +22,8 @@ from rlhf_lab.denoisers.base import Denoiser
 from rlhf_lab.engine import processes
 from rlhf_lab.engine.job import Proceed
 from rlhf_lab.integrations.trl import RobustDPOTrainer, RobustRewardTrainer
+from rlhf_lab.integrations.trl.columns import ROW
+from rlhf_lab.text import hub
 
 FIXED = {  # the run does these things itself
     "report_to": "none",
@@ -103,7 +105,7 @@ class Report(TrainerCallback):
             raise Stop
 
 
-def trainer_config(algo: ChatAlgo, settings: RunSettings, device: torch.device, votes: int) -> Any:
+def trainer_config(algo: ChatAlgo, settings: RunSettings, device: torch.device) -> Any:
     """Made before the model is loaded, since under FSDP it decides where the weights go."""
     pieces = processes.count() * algo.arguments["gradient_accumulation_steps"]
     if algo.batch_size % pieces:
@@ -114,7 +116,7 @@ def trainer_config(algo: ChatAlgo, settings: RunSettings, device: torch.device, 
     own = FIXED | algo.arguments
     own |= {
         "output_dir": gettempdir(),  # until the run has a folder
-        "max_steps": settings.steps or math.ceil(algo.epochs * math.ceil(votes / algo.batch_size)),
+        "max_steps": settings.steps or -1,  # until the trainer has said which rows it keeps
         "per_device_train_batch_size": algo.batch_size // pieces,
         "seed": Stream(settings.seed, "algo").seed(),
         "use_cpu": device.type == "cpu",
@@ -139,20 +141,32 @@ def trainer_config(algo: ChatAlgo, settings: RunSettings, device: torch.device, 
 
 
 def make_trainer(
-    algo: ChatAlgo, config: Any, model: Any, rows: Dataset, groups: np.ndarray, denoiser: Denoiser
+    algo: ChatAlgo, config: Any, rows: Dataset, groups: np.ndarray, denoiser: Denoiser
 ) -> Any:
     disable_progress_bars()
-    kind = RunDPOTrainer if isinstance(algo, DPO) else RunRewardTrainer
-    trainer: Any = kind(
-        model.requires_grad_(True),
-        args=config,
-        train_dataset=rows,
-        processing_class=algo.tokenizer,
-        peft_config=algo.lora(model),
-        denoiser=denoiser,
-    )
-    updates = math.ceil(len(rows) / algo.batch_size)
-    trainer.order = Order(groups, config.seed, lambda: trainer.state.global_step // updates)
+    whole, dpo = algo.lora_rank is None, isinstance(algo, DPO)
+    with hub.float32_weights(whole), Stream(config.seed).initialising():
+        model = algo.load()
+        # TRL would load it by the name in its config, and so without the start's adapters.
+        reference = {"ref_model": algo.load()} if whole and dpo else {}
+    try:
+        trainer: Any = (RunDPOTrainer if dpo else RunRewardTrainer)(
+            model.requires_grad_(True),
+            args=config,
+            train_dataset=rows,
+            processing_class=algo.tokenizer,
+            peft_config=algo.lora(model),
+            denoiser=denoiser,
+            **reference,
+        )
+    except ValueError as error:
+        raise LabError(f"TRL cannot train {algo.start.name} so: {first_line(error)}") from error
+    kept = trainer.train_dataset[ROW][:]
+    updates = math.ceil(len(kept) / algo.batch_size)
+    if config.max_steps < 0:
+        votes = len(kept if algo.mend_texts else rows)
+        trainer.args.max_steps = math.ceil(algo.epochs * math.ceil(votes / algo.batch_size))
+    trainer.order = Order(groups[kept], config.seed, lambda: trainer.state.global_step // updates)
     trainer.remove_callback(PrinterCallback)
     for network in filter(None, [trainer.model, getattr(trainer, "ref_model", None)]):
         compute_repeats_once(network)

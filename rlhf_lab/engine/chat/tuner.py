@@ -1,10 +1,9 @@
 """What every process of a chat run does: train, score, sample and save, all in step."""
 
-import logging
 import signal
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from copy import copy
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
@@ -22,10 +21,10 @@ from rlhf_lab.core import trust
 from rlhf_lab.core.errors import LabError, first_line
 from rlhf_lab.core.nodes import flatten
 from rlhf_lab.core.records import Labels
-from rlhf_lab.core.rng import CPU, Stream
-from rlhf_lab.data.preferences.base import TextPreferences
+from rlhf_lab.core.rng import CPU
 from rlhf_lab.denoisers.base import Denoiser
 from rlhf_lab.engine import processes
+from rlhf_lab.engine.chat.reading import losses, tokenised
 from rlhf_lab.engine.chat.trainer import Report, Stop, make_trainer, trainer_config
 from rlhf_lab.engine.checkpoint import DAMAGE
 from rlhf_lab.engine.hardware import computing, keep_freed_memory
@@ -34,8 +33,6 @@ from rlhf_lab.envs.chat import Chat
 from rlhf_lab.text import hub
 from rlhf_lab.text.chat import Content
 from rlhf_lab.text.dpo_format import Side, prompt_ids, write
-
-log = logging.getLogger(__name__)
 
 BATCH = 8  # sequences that a process scores or samples at once
 
@@ -59,11 +56,14 @@ class Tuner:
         source.recall()
         self.labels: Labels = source.annotator.collect()
         denoiser = _denoiser(builder)
-        config = trainer_config(self.algo, settings, device, len(self.labels))
-        with hub.float32_weights(self.algo.lora_rank is None), Stream(config.seed).initialising():
-            model = self.algo.load(self.env.model, self.env.max_tokens)
-        self.trainer = make_trainer(self.algo, config, model, *self._rows(), denoiser)
-        self.tested: dict[int, Side] = {}
+        config = trainer_config(self.algo, settings, device)
+        self.algo.prepare(self.env.model, self.env.max_tokens)
+        file, rows = self.env.file, self.labels.items.id[:, 0].numpy()
+        tokens = tokenised(self.algo, file, rows)
+        self.warnings = losses(self.algo, file, rows, tokens)
+        held = self.env.test_file.votes.row[np.r_[self.env.test, self.env.test_checks]]
+        self.tested = tokenised(self.algo, self.env.test_file, held)
+        self.trainer = make_trainer(self.algo, config, *self._rows(tokens), denoiser)
         self.base_scores: dict[int, float] = {}
 
     def train(self, checkpoints: Path, step: int, proceed: Proceed | None = None) -> None:
@@ -88,37 +88,52 @@ class Tuner:
 
     def export(self, folder: Path) -> None:
         """What was trained: the adapter, or the whole model."""
-        if self.trainer.is_fsdp_enabled:
-            self.trainer.accelerator.state.fsdp_plugin.set_state_dict_type("FULL_STATE_DICT")
+        state = self.trainer.accelerator.state
+        if self.trainer.is_fsdp_enabled:  # a checkpoint follows, in the form that was asked for
+            state.fsdp_plugin = copy(plugin := state.fsdp_plugin)
+            state.fsdp_plugin.set_state_dict_type("FULL_STATE_DICT")
         with hub.quiet():
             self.trainer.save_model(str(folder))
+        if self.trainer.is_fsdp_enabled:
+            state.fsdp_plugin = plugin
+
+    def rehearse(self, prompts: Sequence[Content]) -> None:
+        """Does a little of what the last evaluation will, so that any failure comes now."""
+        with self._model() as model:
+            self._scores(model, [*self.tested][:2])
+        if prompts:
+            self.replies(prompts, 0, 2)
 
     def settle(self) -> None:
         """Brings the denoiser's estimates up to date with the last batch."""
         self.trainer.reviewer.finish()
 
-    def scores(self, sides: np.ndarray) -> np.ndarray:
-        """Of held-out sides: the reward, or under DPO the log-ratio to the base model."""
+    def scores(self, sides: np.ndarray) -> dict[str, np.ndarray]:
+        """Of held-out sides. `score` is the reward, or under DPO the log-ratio to the base model.
+
+        `likelihood_score` and `base_score` are the two models' mean log-probabilities of a token.
+        """
         if isinstance(self.algo, DPO) and not self.trainer.state.global_step:
-            return np.zeros(len(sides))
-        if not self.tested:
-            file = self.env.test_file
-            self.tested = self._tokenised(file, file.sides[file.votes.row[self.env.test]])
+            return {"score": np.zeros(len(sides))}
         with self._model() as model:
             tuned = self._scores(model, sides.tolist())
-        if isinstance(self.algo, DPO):
+        own = np.array([tuned[side] for side in sides.tolist()])
+        if not isinstance(self.algo, DPO):
+            return {"score": own}
+        if not self.base_scores.keys() >= tuned.keys():
             with self._model(base=True) as model:  # in the same batches, which round alike
-                if not self.base_scores.keys() >= tuned.keys():
-                    self.base_scores = self._scores(model, sides.tolist())
-            tuned = {side: score - self.base_scores[side] for side, score in tuned.items()}
-        return np.array([tuned[side] for side in sides.tolist()])
+                self.base_scores = self._scores(model, sides.tolist())
+        base = np.array([self.base_scores[side] for side in sides.tolist()])
+        count = np.array([len(self.tested[side].response) or 1 for side in sides.tolist()])
+        return {"score": own - base, "likelihood_score": own / count, "base_score": base / count}
 
-    def replies(self, prompts: Sequence[Content], seed: int) -> list[Replies]:
+    def replies(self, prompts: Sequence[Content], seed: int, most: int) -> list[Replies]:
         """Both models draw the same random numbers, so their replies differ only as they do."""
         env, tokenizer = self.env, self.algo.tokenizer
         whole = hub.context_size(self.trainer.model.config, tokenizer)
-        length = min(env.max_new_tokens, whole // 2)
-        asked = [prompt_ids(tokenizer, p, min(self.algo.limit, whole - length)) for p in prompts]
+        length = min(most, whole // 2)
+        room = min(self.algo.limit, whole - length)
+        asked = [prompt_ids(tokenizer, one, room, self.algo.mend_texts) for one in prompts]
 
         def answer(batch: list[int]) -> list[Replies]:
             rows, written = [asked[at] for at in batch], []
@@ -140,14 +155,12 @@ class Tuner:
             getattr(self, message[0])(*message[1:])
         return message
 
-    def _rows(self) -> tuple[Dataset, np.ndarray]:
+    def _rows(self, tokens: dict[int, Side]) -> tuple[Dataset, np.ndarray]:
         """A row for each label, with the side that it prefers as `chosen`; and each one's group."""
         file, labels = self.env.file, self.labels
         pairs, second = file.sides[labels.items.id[:, 0].numpy()], labels.target[:, 0, 1].numpy()
-        tokens = self._tokenised(file, pairs)
         ranked = np.where(second[:, None] > 0.5, pairs[:, ::-1], pairs)
         chosen, rejected = ([tokens[side] for side in column] for column in ranked.T.tolist())
-        self._mention_cuts(chosen, rejected)
         columns = {
             "prompt_ids": [side.prompt for side in chosen],
             "chosen_ids": [side.response for side in chosen],
@@ -158,36 +171,6 @@ class Tuner:
         }
         prompts, same = file.parts[pairs[:, 0], 0], np.sort(pairs) @ [len(file.parts), 1]
         return Dataset.from_dict(columns), prompts if self.algo.group_by == "prompt" else same
-
-    def _tokenised(self, file: TextPreferences, pairs: np.ndarray) -> dict[int, Side]:
-        by_prompt = defaultdict(list)
-        tokens: dict[int, Side] = {}
-        for side in np.unique(pairs).tolist():
-            by_prompt[file.parts[side, 0]].append(side)
-        for prompt, sides in by_prompt.items():
-            responses = [file.texts.content(at) for at in file.parts[sides, 1]]
-            read = self.algo.tokenise(file.texts.content(prompt), responses)
-            tokens |= dict(zip(sides, read, strict=True))
-        return tokens
-
-    def _mention_cuts(self, chosen: list[Side], rejected: list[Side]) -> None:
-        pairs, limit = list(zip(chosen, rejected, strict=True)), self.algo.limit
-        cut, alike = sum(a.cut or b.cut for a, b in pairs), sum(a[:2] == b[:2] for a, b in pairs)
-        if alike == len(pairs):
-            raise LabError(
-                f"No two responses differ in the {limit:,} tokens that are read. Raise "
-                "env.max_tokens."
-            )
-        if cut and not processes.rank():
-            log.warning(
-                f"{cut:,} of the {len(pairs):,} votes to train on are cut to {limit:,} tokens "
-                "(env.max_tokens). Oldest turns go first."
-            )
-        if alike and not processes.rank():
-            log.warning(
-                f"In {alike:,} votes the two responses have the same tokens, and teach nothing. "
-                "They differ only in what is cut, or in what the chat template leaves out."
-            )
 
     @contextmanager
     def _model(self, base: bool = False) -> Iterator[Any]:
