@@ -24,6 +24,10 @@ env:
   temperature: 0.7  # at which they are sampled
   judge: null  # compares them: a reward model or a language model; null: no win rate
   judge_url: null  # the OpenAI-compatible endpoint that serves the judge; null: run it here
+  opinion:  # a second opinion on the votes to train on, for reward_model=adaptive
+    scores: null  # two columns that score each row's responses, as in [score_chosen,score_rejected]
+    judge: null  # a reward model or a language model
+    judge_url: null  # the OpenAI-compatible endpoint that serves it; null: run it here
 labels:
   _target_: rlhf_lab.queries.epochs.Epochs
   annotator: {_ref_: annotator}

@@ -135,13 +135,18 @@ class DPO(ChatAlgo):
 
     Args:
         beta: Scales the log-ratios to the base model. Higher keeps the model closer to it.
+        loss_type: Any of TRL's pairwise losses, or several to add. None: DPO's own, "sigmoid".
     """
 
     auto_class, usual_lr = "AutoModelForCausalLM", (1e-4, 1e-6)
 
-    def __init__(self, beta: Positive = 0.1, **kwargs: Any) -> None:
+    def __init__(
+        self, beta: Positive = 0.1, loss_type: str | list[str] | None = None, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.arguments["beta"] = beta
+        if loss_type is not None:
+            self.arguments["loss_type"] = loss_type
 
     def _reader(self, max_tokens: int) -> tuple[Any, int]:
         tokenizer = deepcopy(hub.load_tokenizer(self.start.tokenizer_name))

@@ -177,7 +177,7 @@ def run(
         found.to_check = proposing.to_check(store, keys, stored.open)
         found.update(_provenance(source, folder, options, mapping), fingerprint=fingerprint(file))
         found["proposed"] = len(found.to_check) if propose else 0
-        found["train_command"] = _train_command(file, source, found, mapping)
+        found["train_command"] = _train_command(file, source, found, options, mapping)
         if folder is not None:
             _write(folder, found, store, keys)
     return found
@@ -249,8 +249,10 @@ def read_source(
     return read_classes(source, mapping, None, None)
 
 
-def _train_command(file: File, source: Any, found: Findings, mapping: Mapping) -> str | None:
-    """On the data as it is, with the folder's checks. Classes and data in memory have none."""
+def _train_command(
+    file: File, source: Any, found: Findings, options: Options, mapping: Mapping
+) -> str | None:
+    """On the data as it is, with the checks and opinions. Classes and data in memory have none."""
     if not (found.command and found.out and isinstance(file, Preferences)):
         return None
     if isinstance(file, TrajectoryPreferences):
@@ -267,6 +269,10 @@ def _train_command(file: File, source: Any, found: Findings, mapping: Mapping) -
 
     words = [f"env.path={value(os.fspath(source))}"]
     words += [f"env.checked={value(found.out)}"] * bool(found.checks)
+    for name in "scores", "judge", "judge_url":
+        if given := getattr(options, name):
+            text = f"[{','.join(map(value, given))}]" if name == "scores" else value(given)
+            words += [f"env.opinion.{name}={text}"]
     for name in filter(mapping.given, HELP):
         words += [f"env.columns.{name}=[{','.join(map(value, mapping.given(name)))}]"]
     return shlex.join(["rlhf-lab", "train", "env=chat", *words])

@@ -82,7 +82,8 @@ class Mapping:
     def option(self, name: str, value: str = "") -> str:
         """How a user sets it."""
         plain = re.fullmatch(r"[\w.-]*", value, re.ASCII)
-        option = f"env.columns.{name}{value and '='}{value if plain else repr(value)}"
+        node = "env.opinion" if name == "scores" else "env.columns"
+        option = f"{node}.{name}{value and '='}{value if plain else repr(value)}"
         return option if plain else f'"{option}"'
 
     def meanings(

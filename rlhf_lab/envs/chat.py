@@ -14,6 +14,7 @@ from rlhf_lab.core.records import Corpus, Segments
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.core.settings import Count, Fraction, Natural, Positive
 from rlhf_lab.data.mapping import Mapping
+from rlhf_lab.data.opinions import Opinions
 from rlhf_lab.data.preferences.base import TextPreferences
 from rlhf_lab.envs.text import digest, sample_exactly
 from rlhf_lab.envs.text_preferences import VotesEnv, groups_of
@@ -30,6 +31,7 @@ class Chat(VotesEnv):
         columns: Names and spellings, where they are not the usual ones.
         path: Anything that `Preferences.load` takes by name.
         judge: A reward model or a language model that compares them; None: no win rate.
+        opinion: `scores`, `judge` and `judge_url`: a second opinion on the votes to train on.
     """
 
     task = "chat"
@@ -52,9 +54,13 @@ class Chat(VotesEnv):
         temperature: Positive = 0.7,
         judge: str | None = None,
         judge_url: str | None = None,
+        opinion: dict[str, Any] | None = None,
     ) -> None:
         if judge == model and judge_url is None:
             raise LabError(f"env.judge={judge} is the model that is tuned. Name another, or null.")
+        self.columns, self.opinions = columns, Opinions(**opinion or {})
+        if self.opinions.judge_url and not self.opinions.judge:
+            raise LabError("env.opinion.judge_url needs env.opinion.judge, the model's name there.")
         self.model, self.max_tokens = model, max_tokens
         self.judge, self.judge_url = judge, judge_url
         self.replies, self.max_new_tokens, self.temperature = samples, max_new_tokens, temperature

@@ -1,13 +1,16 @@
 """What TRL and accelerate would do on several GPUs, as far as one CPU can show it."""
 
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 import torch
 from trl import DPOConfig
 from trl.trainer import dpo_trainer
 
+from rlhf_lab.algos.chat import DPO
 from rlhf_lab.core.errors import LabError
+from rlhf_lab.engine.chat import trainer as in_run
 from rlhf_lab.integrations.trl import RobustDPOTrainer, denoising
 from tests.tiny import _tokenizer
 from tests.trl_task import model, preferences, trainer
@@ -42,6 +45,13 @@ def test_the_probe_gathers_an_embedding_table_that_zero3_has_split(tmp_path, mon
     monkeypatch.setattr(dpo_trainer.DPOTrainer, "__init__", split)
     monkeypatch.setattr(denoising, "maybe_gather_lm_head_ctx", gathered)
     assert trainer("dpo", data, tmp_path).p_wrong == pytest.approx(expected)
+
+
+def test_a_run_refuses_zero3(monkeypatch):
+    monkeypatch.setattr(in_run, "is_deepspeed_zero3_enabled", lambda: True)
+    settings = SimpleNamespace(steps=1, seed=0, bfloat16=False)
+    with pytest.raises(LabError, match="ZeRO-3"):
+        in_run.trainer_config(DPO(), settings, torch.device("cpu"))
 
 
 @pytest.mark.parametrize("name", ["encoder", "judge"])

@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import shlex
 import shutil
 import signal
 from unittest.mock import patch
@@ -309,6 +310,9 @@ def test_an_epoch_keeps_groups_together_in_an_order_of_its_own():
         ("+algo.trainer_args.warm_up=1", "no argument of TRL"),
         ("+algo.trainer_args.learning_rate=1", "key of its own"),
         ("algo.lora_rank=null algo.merge=false", "needs algo.lora_rank"),
+        ("algo.loss_type=ip0", "no loss_type 'ip0'"),
+        ("env.opinion.scores=[x,y]", "env.opinion.scores"),
+        ("env.opinion.judge=any reward_model=rime", "env.opinion has no effect"),
         ("env.max_tokens=1", "No two responses differ"),
     ],
 )
@@ -317,6 +321,31 @@ def test_refusals_leave_no_run(task, tmp_path, words, message):
     with pytest.raises(LabError, match=message):
         train(tmp_path, *own, *words.split())
     assert not (tmp_path / "run.yaml").exists()
+
+
+def test_ipo_trains_with_the_scores_that_the_audit_was_given(task, tiny, tmp_path):
+    """The scores alone know the truth, since it is the reverse of the text's half of the time."""
+    rows, rng = text_rows(240)[0], np.random.default_rng(0)
+    for row, truth, wrong in zip(
+        rows, rng.integers(2, size=240), rng.random(240) < 0.25, strict=True
+    ):
+        row |= {
+            "winner": "ab"[truth ^ wrong],
+            "x": 0,
+            "y": (2 * int(truth) - 1) * rng.uniform(1, 3),
+        }
+    path, own = write_lines(tmp_path / "scored.jsonl", rows), {"encoder": str(tiny / "encoder")}
+    words = shlex.split(
+        rlhf_lab.audit(path, tmp_path / "audit", scores=["x", "y"], **own).train_command
+    )
+    assert words[-1] == "env.opinion.scores=[x,y]"
+    words = *task, *words[3:], "algo.loss_type=ipo", "steps=1", "env.samples=0"
+    result = train(tmp_path / "run", *words)
+    assert result.noise_rate_estimated == pytest.approx(0.25, abs=0.08)
+    losses = [
+        line["algo/loss"] for line in lines(tmp_path / "run/metrics.jsonl") if "algo/loss" in line
+    ]
+    assert losses == pytest.approx([25])  # IPO starts at 1 / (2 beta), squared
 
 
 def test_dpo_on_a_task_that_brings_a_policy_points_to_env_chat(tmp_path):

@@ -11,6 +11,7 @@ import torch
 from datasets import Dataset, disable_progress_bars
 from torch import Tensor, nn
 from transformers import PrinterCallback, TrainerCallback
+from transformers.integrations.deepspeed import is_deepspeed_zero3_enabled
 from trl import DPOConfig, DPOTrainer, RewardConfig, RewardTrainer
 
 from rlhf_lab.algos.chat import DPO, ChatAlgo
@@ -124,7 +125,7 @@ def trainer_config(algo: ChatAlgo, settings: RunSettings, device: torch.device) 
     }
     kind = DPOConfig if isinstance(algo, DPO) else RewardConfig
     for name in algo.trainer_args:
-        if name in own or name in ("num_train_epochs", "gradient_checkpointing", "label_smoothing"):
+        if name in own or name in ("num_train_epochs", "gradient_checkpointing"):
             raise LabError(f"algo.trainer_args.{name} is set by the run, or by a key of its own.")
         if name not in {field.name for field in fields(kind)}:
             raise LabError(f"algo.trainer_args.{name} is no argument of TRL's {kind.__name__}.")
@@ -133,6 +134,11 @@ def trainer_config(algo: ChatAlgo, settings: RunSettings, device: torch.device) 
         config = kind(**usual | algo.trainer_args | own)
     except (TypeError, ValueError) as error:
         raise LabError(f"TRL refuses the settings: {first_line(error)}") from error
+    if is_deepspeed_zero3_enabled():
+        raise LabError(
+            "ZeRO-3 would split the models that only the first process loads, to judge and to"
+            " export. Use FSDP or ZeRO-2, or RobustDPOTrainer in a script of your own."
+        )
     if device.type == "cuda" and processes.count() == 1:  # a Trainer would take every GPU
         torch.cuda.set_device(device.index or 0)
         config._n_gpu, config._setup_devices = 1, device

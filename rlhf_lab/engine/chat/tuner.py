@@ -22,6 +22,7 @@ from rlhf_lab.core.errors import LabError, first_line
 from rlhf_lab.core.nodes import flatten
 from rlhf_lab.core.records import Labels
 from rlhf_lab.core.rng import CPU
+from rlhf_lab.denoisers.adaptive import Adaptive
 from rlhf_lab.denoisers.base import Denoiser
 from rlhf_lab.engine import processes
 from rlhf_lab.engine.chat.reading import losses, tokenised
@@ -30,6 +31,7 @@ from rlhf_lab.engine.checkpoint import DAMAGE
 from rlhf_lab.engine.hardware import computing, keep_freed_memory
 from rlhf_lab.engine.job import Proceed
 from rlhf_lab.envs.chat import Chat
+from rlhf_lab.integrations.trl.columns import side_columns
 from rlhf_lab.text import hub
 from rlhf_lab.text.chat import Content
 from rlhf_lab.text.dpo_format import Side, prompt_ids, write
@@ -63,7 +65,8 @@ class Tuner:
         self.warnings = losses(self.algo, file, rows, tokens)
         held = self.env.test_file.votes.row[np.r_[self.env.test, self.env.test_checks]]
         self.tested = tokenised(self.algo, self.env.test_file, held)
-        self.trainer = make_trainer(self.algo, config, *self._rows(tokens), denoiser)
+        opinions = self._opinions(denoiser, device)
+        self.trainer = make_trainer(self.algo, config, *self._rows(tokens, opinions), denoiser)
         self.base_scores: dict[int, float] = {}
 
     def train(self, checkpoints: Path, step: int, proceed: Proceed | None = None) -> None:
@@ -155,10 +158,25 @@ class Tuner:
             getattr(self, message[0])(*message[1:])
         return message
 
-    def _rows(self, tokens: dict[int, Side]) -> tuple[Dataset, np.ndarray]:
+    def _opinions(self, denoiser: Denoiser, device: torch.device) -> dict[str, np.ndarray]:
+        """For each row of the file. Only the first process asks a judge."""
+        env = self.env
+        if not env.opinions:
+            return {}
+        if not isinstance(denoiser, Adaptive):
+            raise LabError("env.opinion has no effect unless reward_model=adaptive.")
+        if processes.rank():
+            return processes.listen()
+        processes.tell(found := env.opinions.by_row(env.path, env.file, env.columns, device))
+        return found
+
+    def _rows(
+        self, tokens: dict[int, Side], opinions: dict[str, np.ndarray]
+    ) -> tuple[Dataset, np.ndarray]:
         """A row for each label, with the side that it prefers as `chosen`; and each one's group."""
         file, labels = self.env.file, self.labels
-        pairs, second = file.sides[labels.items.id[:, 0].numpy()], labels.target[:, 0, 1].numpy()
+        rows, second = labels.items.id[:, 0].numpy(), labels.target[:, 0, 1].numpy()
+        pairs = file.sides[rows]
         ranked = np.where(second[:, None] > 0.5, pairs[:, ::-1], pairs)
         chosen, rejected = ([tokens[side] for side in column] for column in ranked.T.tolist())
         columns = {
@@ -168,7 +186,7 @@ class Tuner:
             "annotator": labels.annotator.tolist(),
             "soft_label": np.maximum(second, 1 - second).tolist(),
             "checked": labels.vetted.tolist(),
-        }
+        } | side_columns(file, opinions, rows, second > 0.5)
         prompts, same = file.parts[pairs[:, 0], 0], np.sort(pairs) @ [len(file.parts), 1]
         return Dataset.from_dict(columns), prompts if self.algo.group_by == "prompt" else same
 

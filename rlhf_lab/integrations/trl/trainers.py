@@ -16,6 +16,8 @@ from rlhf_lab.integrations.trl.denoising import Denoising, Forward
 
 UNPAIRED = {"aot", "aot_unpaired"}  # they sort the batch
 SMOOTHED = {"exo_pair", "robust", "udpo"}  # the losses that read label_smoothing
+PAIRWISE = SMOOTHED | {"sigmoid", "sigmoid_norm", "hinge", "ipo", "discopop", "sppo_hard"}
+PAIRWISE |= {"nca_pair", "bco_pair", "apo_zero", "apo_down"}
 BATCH = "input_ids", "attention_mask", "completion_mask"
 OUTPUTS = "log_probs", "entropy", "mean_logits", "is_top1", "log_sum_sq_probs"
 
@@ -59,6 +61,9 @@ class RobustDPOTrainer(Denoising, DPOTrainer):
                 " be weighed. Use a pairwise loss, or pass denoiser=None and none of the columns"
                 " soft_label, tie and checked."
             )
+        if unknown := names - PAIRWISE:
+            known = ", ".join(sorted(PAIRWISE))
+            raise LabError(f"There is no loss_type {min(unknown)!r}. There are {known}.")
         if self.label_smoothing and not names & SMOOTHED:
             raise LabError(
                 f"label_smoothing={self.label_smoothing} has no effect on TRL's loss_type="
