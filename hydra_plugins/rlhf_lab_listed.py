@@ -16,7 +16,7 @@ class ListedSweeper(Sweeper):
     def __init__(self, jobs: str, **_: Any) -> None:
         self.jobs = json.loads(Path(jobs).read_bytes())
 
-    def setup(self, **context: Any) -> None:  # type: ignore[override]
+    def setup(self, **context: Any) -> None:
         self.master = context["config"]
         self.runner = Plugins.instance().instantiate_launcher(**context)
 

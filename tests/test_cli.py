@@ -88,4 +88,5 @@ def test_a_control_run_never_imports_transformers_and_repeats_in_another_process
     done = command("train", *words, PYTHONPROFILEIMPORTTIME="1")
     assert " torch" in done.stderr and " transformers" not in done.stderr
     here = train(tmp_path / "here", *toy(), "seed=0")
-    assert read_result(tmp_path / "apart") | {"seconds": 0} == here | {"seconds": 0}
+    own = {"seconds": 0, "confirm": ""}  # that command may have the run's folder
+    assert read_result(tmp_path / "apart") | own == here | own

@@ -27,7 +27,7 @@ def table(study: Study, means: bool = False) -> str:
         settings = {m: study.settings.get((task, noise, m)) for m in methods}
         level = f"noise {noise.name}" if study.noise_keys == [RATE] else noise.name
         name = ", ".join(filter(None, [task.name * (len(study.tasks) > 1 or not level), level]))
-        scores = {m: one and (one.spread if means else one.score) for m, one in settings.items()}
+        scores = {m: (s.spread if means else s.score) if s else None for m, s in settings.items()}
         rows.append([name.translate(ESCAPES), *_cells(study, scores)])
     if len(strata) > 1 and study.overall:
         name = "All, normalised" if study.normalised else "All"

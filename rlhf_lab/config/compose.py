@@ -49,6 +49,7 @@ class Request:
     slot: int | None = None  # among the jobs that are running on this machine
     quiet: bool = False  # whether it shares the terminal with them
     warnings: tuple[str, ...] = ()  # about how its config was composed
+    config_dirs: tuple[str, ...] = ()  # the user's own
 
     @classmethod
     def from_composed(cls, cfg: DictConfig, folder: str) -> "Request":
@@ -75,7 +76,10 @@ class Request:
         sweep = sweep_name(Path(hydra.sweep.dir)) if "num" in hydra.job else None
         preset = is_built_in(f"experiment/{hydra.runtime.choices.get('experiment')}")
         warnings = tuple(_leave_out_unsuitable(config)) if preset else ()
-        return cls(config, Path(folder).resolve(), overrides, sweep, warnings=warnings)
+        sources = hydra.runtime.config_sources
+        own = tuple(one.path for one in sources if one.provider.endswith("command-line"))
+        place = Path(folder).resolve()
+        return cls(config, place, overrides, sweep, warnings=warnings, config_dirs=own)
 
     @property
     def overridden_keys(self) -> list[str]:

@@ -17,6 +17,7 @@ from rlhf_lab.votes.predictions import Predictions
 from rlhf_lab.votes.table import VoteTable
 
 MOST_FEATURES = 256  # of a step, for the checks to weigh them one by one
+DROPPED, FLIPPED = 1 / 3, 2 / 3  # a label is reported as such if its p_wrong is higher
 
 
 class Adaptive(Denoiser):
@@ -87,6 +88,14 @@ class Adaptive(Denoiser):
         tied = verdict.target.amax(-1) == verdict.target.amin(-1)
         mixed = -(logits.softmax(-1) * verdict.target.clamp(min=1e-6)).sum(-1).log()
         return verdict.weight * torch.where(tied, plain, mixed)
+
+    def tally(self, labels: Labels, verdict: Verdict) -> tuple[Tensor, Tensor]:
+        """It leaves no label out. But one of even odds pulls the model to neither side."""
+        if self.latest is None or not labels.in_doubt.any():
+            return super().tally(labels, verdict)
+        chances = labels.target.new_tensor(self.latest.p_wrong).view_as(labels.mask)
+        doubted, flipped = ((chances[labels.in_doubt] > bar).sum() for bar in (DROPPED, FLIPPED))
+        return doubted - flipped, flipped
 
     def assess(self, logp: Tensor, labels: Labels, held_out: bool) -> Assessment:
         if (found := self.estimate(logp, labels)) is None:

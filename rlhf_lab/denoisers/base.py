@@ -74,6 +74,11 @@ class Denoiser(Part):
         own = type(self)
         return (own.review, own.review_members) != (Denoiser.review, Denoiser.review_members)
 
+    @property
+    def filters(self) -> bool:
+        """Whether it is meant to drop or flip labels, so that a run should say if it never did."""
+        return self.reviews
+
     def prepare(self) -> None:
         """Called before each round of fitting."""
 
@@ -94,6 +99,12 @@ class Denoiser(Part):
         Each member has a batch of its own, and the verdict's tensors lead with [member, batch].
         """
         return verdict.weight * cross_entropy(logits.log_softmax(-1), verdict.target)
+
+    def tally(self, labels: Labels, verdict: Verdict) -> tuple[Tensor, Tensor]:
+        """How many labels its latest verdict drops, and flips, for the average member."""
+        used = (verdict.weight > 0).view(-1, *labels.mask.shape)
+        flipped = used & labels.in_doubt & (verdict.target.argmax(-1) != labels.target.argmax(-1))
+        return (labels.mask & ~used).sum() // len(used), flipped.sum() // len(used)
 
     def p_wrong(self, logp: Tensor, labels: Labels) -> Tensor:
         """The chance that each label is wrong, [label, position]. Here, the model's own doubt."""

@@ -7,6 +7,7 @@ import torch
 from annotated_types import Ge, Lt
 from torch import Tensor
 
+from rlhf_lab.core.records import Labels
 from rlhf_lab.core.settings import BelowOne, Count, Positive
 from rlhf_lab.denoisers.base import Denoiser, Verdict
 
@@ -53,13 +54,21 @@ class TruncatedLoss(Denoiser):
     """
 
     saved = ("updates",)
-    capturable = False
+    capturable, filters = False, True
 
     def __init__(self, max_drop_rate: BelowOne = 0.3, ramp_updates: Count = 100) -> None:
         self.max_drop_rate, self.ramp_updates, self.updates = max_drop_rate, ramp_updates, 0
 
+    @property
+    def share(self) -> float:
+        return self.max_drop_rate * min(1, self.updates / self.ramp_updates)
+
+    def tally(self, labels: Labels, verdict: Verdict) -> tuple[Tensor, Tensor]:
+        dropped = (self.share * (labels.mask & ~labels.vetted[:, None]).sum()).long()
+        return dropped, torch.zeros_like(dropped)
+
     def loss(self, logits: Tensor, verdict: Verdict) -> Tensor:
-        share = self.max_drop_rate * min(1, self.updates / self.ramp_updates)
+        share = self.share
         self.updates += 1
         losses = super().loss(logits, verdict)
         return losses * smallest(losses.detach(), verdict.weight > 0, 1 - share) / (1 - share)

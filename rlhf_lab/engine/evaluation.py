@@ -95,6 +95,15 @@ def sample_rewards(
     return RewardSample(*(column.cpu().numpy() for column in columns))
 
 
+@torch.no_grad()
+def learned_rise(net: RewardNet, replay: ReplayBuffer, count: int) -> float:
+    """From the replay's first `count` steps to its last, in the reward's standard deviations."""
+    ids = replay.ids(len(replay)).flatten()
+    drawn = Stream(0, "reward rise", ids.device).permutation(count)[:IMPORTANCE_SAMPLE]
+    first, last = (_paid(net, replay[part[drawn]]) for part in (ids[:count], ids[-count:]))
+    return float((last.mean() - first.mean()) / torch.cat([first, last]).std().clamp(min=1e-12))
+
+
 def _paid(net: RewardNet, steps: Transitions) -> Tensor:
     """With an ending's worth as the labels gave it, and not over any learner's horizon."""
     reward = net(steps.obs, steps.action)

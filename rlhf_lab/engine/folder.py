@@ -4,7 +4,7 @@ import json
 import os
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,7 @@ RESULT_KEYS = (
     *("noise_rate_true", "noise_rate_estimated", "noise_auroc", "reward_correlation"),
     *("weights_sha256", "env_id", "ties", "reward_rank_correlation", "warnings"),
     *("noise_rate_interval", "noise_basis", "noise_held_out", "noise_summary", "checks"),
+    *("verdicts", "failed_part", "confirm"),
 )
 
 
@@ -76,6 +77,12 @@ class RunFolder:
         self.curves = self.path / "curves.png"
         self.log = self.path / LOG
         self.checkpoint = self.path / "checkpoint"
+
+    def read_overrides(self) -> tuple[str, ...] | None:
+        """Those of the command that started it, as Hydra recorded them."""
+        with suppress(OSError, TypeError, yaml.YAMLError):
+            return tuple(map(str, read_yaml(self.path / ".hydra/overrides.yaml")))
+        return None
 
     def read_config(self) -> Config:
         if not self.config.is_file() and (self.path / "multirun.yaml").exists():

@@ -10,13 +10,15 @@ from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.files import atomic_folder, check_output_path, write_csv
 from rlhf_lab.data.answers import AnswerLog
 from rlhf_lab.data.preferences.label_export import write_preferences, write_text_labels
-from rlhf_lab.engine.diagnostics import diagnose
+from rlhf_lab.engine.diagnostics import Evidence
 from rlhf_lab.engine.evaluation import NO_SAMPLE, input_importance, rewards_against_kl
+from rlhf_lab.engine.faults import diagnose
 from rlhf_lab.engine.folder import RunFolder
 from rlhf_lab.engine.job import Job
 from rlhf_lab.engine.media import suspects
 from rlhf_lab.engine.offline import OfflineFit
 from rlhf_lab.engine.online import OnlineLoop
+from rlhf_lab.engine.rerun import Rerun
 from rlhf_lab.tracking.metrics import Row
 from rlhf_lab.tracking.tracker import Table
 from rlhf_lab.votes.assessment import Assessment
@@ -52,7 +54,7 @@ def export_answers(run: Path, out: Path | None = None) -> str:
 
 
 def export_results(
-    loop: Job, folder: RunFolder, rows: list[Row], final: Row, title: str
+    loop: Job, folder: RunFolder, rows: list[Row], final: Row, title: str, rerun: Rerun
 ) -> tuple[dict[str, Table], dict[str, Any]]:
     """Writes the files. Returns the tables for W&B, and what `result.json` gains."""
     export_labels(loop, folder)
@@ -62,13 +64,10 @@ def export_results(
     _plot(loop, folder, rows, title)
     with loop.selection.chosen():
         found = loop.assess_labels(every=True)
+        diagnosis = diagnose(Evidence(loop, rows, final, found), rerun)
     shown = {"samples": loop.env.samples, "suspects": suspects(loop, found)}
     write_tables(folder, **shown, annotators=annotator_rows(found, loop.annotator_name))
-    result = {
-        "weights_sha256": loop.weights_sha256(),
-        "warnings": diagnose(loop, rows, final, found),
-    }
-    return shown, result | label_findings(found)
+    return shown, {"weights_sha256": loop.weights_sha256()} | diagnosis | label_findings(found)
 
 
 def write_tables(folder: RunFolder, **tables: Table) -> None:

@@ -12,12 +12,10 @@ from typing import Any
 from rlhf_lab.algos.chat import ChatAlgo
 from rlhf_lab.config.build import Builder
 from rlhf_lab.config.compose import Request
-from rlhf_lab.config.keys import as_override
 from rlhf_lab.config.validate import RunSettings, check_settings
-from rlhf_lab.core import trust
 from rlhf_lab.core.capabilities import Filmable
 from rlhf_lab.core.errors import LabError, first_line
-from rlhf_lab.core.nodes import Config, flatten, target
+from rlhf_lab.core.nodes import Config, target
 from rlhf_lab.core.parts import OfflineAlgo
 from rlhf_lab.core.records import Metrics
 from rlhf_lab.core.state import Stateful
@@ -32,6 +30,7 @@ from rlhf_lab.engine.media import film_policy
 from rlhf_lab.engine.offline import OfflineFit
 from rlhf_lab.engine.online import OnlineLoop
 from rlhf_lab.engine.outputs import export_labels, export_results, write_tables
+from rlhf_lab.engine.rerun import Rerun
 from rlhf_lab.engine.signals import StopRequests
 from rlhf_lab.tracking.console import ProgressReport
 from rlhf_lab.tracking.metrics import MetricsFile, Row, read_metrics
@@ -63,6 +62,7 @@ class Runner(Stateful):
     def __init__(self, request: Request, config: Config, folder: RunFolder) -> None:
         """What only the built parts can refuse is refused here, and nothing is written yet."""
         self.config, self.folder, self.quiet = config, folder, request.quiet
+        self.rerun = Rerun(request, config, folder)
         config = folder.with_paths_found(config)
         self.settings = check_settings(config)
         self.settings.wandb.group = self.settings.wandb.group or request.sweep
@@ -100,8 +100,7 @@ class Runner(Stateful):
         self.logged_up_to = max([self.logged_up_to, *steps])
         wandb, path = self.settings.wandb, self.folder.path
         self.tracker = Tracker(wandb, self.wandb_mode, self.config, path, self.wandb_id)
-        allowing = trust.command_prefix(flatten(self.config))
-        go_on = f"{allowing}rlhf-lab train {as_override('resume', path)}"
+        go_on = self.rerun.resumed()
         try:
             with computing(self.settings), closing(self.loop.env), self.folder.room_reserved():
                 self._save()  # so that even a run killed at once keeps its W&B id
@@ -230,7 +229,8 @@ class Runner(Stateful):
         if isinstance(loop, ChatJob):
             self.tables, own = export_chat(loop, self.folder, rows, final, self._title())
         else:
-            self.tables, own = export_results(loop, self.folder, rows, final, self._title())
+            title = self._title()
+            self.tables, own = export_results(loop, self.folder, rows, final, title, self.rerun)
         return own | {
             "score": final.get("eval/score"),
             "success_rate": final.get("eval/success_rate"),

@@ -94,7 +94,7 @@ def _plot_reward(axes: Axes, rows: Rows, learned: np.ndarray, true: np.ndarray) 
     correlation = rows[-1].get("reward/correlation") if rows else None
     note = "" if correlation is None else f" (r = {correlation:.2f})"
     axes.scatter(true, learned, s=5, color=BLUE, alpha=0.25, linewidths=0)
-    axes.set(title=f"Reward on unlabelled steps{note}", xlabel="true", ylabel="learned")
+    axes.set(title=f"Unlabelled steps{note}", xlabel="true reward", ylabel="learned reward")
     axes.xaxis.set_major_locator(MaxNLocator(5))
 
 
@@ -102,7 +102,7 @@ def _plot_inputs(axes: Axes, inputs: dict[str, float]) -> None:
     names = sorted(inputs, key=inputs.__getitem__)[-MOST_INPUTS:]
     shown = "" if len(names) == len(inputs) else f" (top {len(names)} of {len(inputs)})"
     axes.barh(names, [inputs[name] for name in names], color=BLUE)
-    axes.set(title=f"Inputs that the reward uses{shown}", xlabel="effect of shuffling it, in SDs")
+    axes.set(title=f"The reward's inputs{shown}", xlabel="effect of shuffling it, in SDs")
 
 
 def _plot_verdicts(axes: Axes, rows: Rows) -> None:
@@ -120,7 +120,7 @@ def _plot_verdicts(axes: Axes, rows: Rows) -> None:
         title="What the denoiser did",
         xlabel="round",
         ylabel="labels",
-        ylim=(0, 1.3 * bottom.max()),
+        ylim=(0, 1.35 * bottom.max()),
     )
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.legend(frameon=False, loc="upper left", ncols=2)

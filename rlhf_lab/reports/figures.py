@@ -22,8 +22,8 @@ STYLES: list[dict[str, Any]] = [
 
 
 def new_figure(panels: int) -> tuple[Figure, list[Axes]]:
-    """Side by side, for a screen."""
-    return new_grid(panels, panels, (4.2 + 0.4 / panels, 3.7), dpi=110)
+    """For a screen, and no more than two wide, since it may be a phone's."""
+    return new_grid(panels, 2, (4.0, 3.2), dpi=120)
 
 
 def new_grid(

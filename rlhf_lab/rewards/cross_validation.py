@@ -92,7 +92,7 @@ class CrossValidation(RewardTrainer):
             best = max(range(len(tried)), key=lambda at: evidence[at] - MIN_EVIDENCE_GAIN * at)
         self._load(trained[best])
         metrics, logp = tried[best]
-        metrics |= count_verdicts(labels, self._judge(labels, logp))
+        metrics |= count_verdicts(self.denoiser, labels, self._judge(labels, logp))
         return metrics | self.denoiser.metrics() | self.augmentation.metrics()
 
     def folds(self, items: Segments) -> Tensor:

@@ -123,7 +123,7 @@ class RewardTrainer(Part):
             "reward/accuracy": accuracy,
             "reward/passes": epochs,
         }
-        fitted |= count_verdicts(labels, verdict)
+        fitted |= count_verdicts(self.denoiser, labels, verdict)
         return fitted | self.denoiser.metrics() | self.augmentation.metrics()
 
     def _review(self, labels: Labels) -> Verdict:
@@ -218,8 +218,8 @@ def _padded(
     return items, replace(verdict, weight=verdict.weight * (columns < count)[:, None]), vetted
 
 
-def count_verdicts(labels: Labels, verdict: Verdict) -> Metrics:
-    used = labels.mask & verdict.used
-    flipped = used & labels.in_doubt & (verdict.target.argmax(-1) != labels.target.argmax(-1))
-    verdicts = used & ~flipped, labels.mask & ~used, flipped
-    return {name: which.sum() for name, which in zip(VERDICTS, verdicts, strict=True)}
+def count_verdicts(denoiser: Denoiser, labels: Labels, verdict: Verdict) -> Metrics:
+    dropped, flipped = denoiser.tally(labels, verdict)
+    return dict(
+        zip(VERDICTS, (labels.mask.sum() - dropped - flipped, dropped, flipped), strict=True)
+    )

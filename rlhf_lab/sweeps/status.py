@@ -2,17 +2,14 @@
 
 import os
 import re
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from rlhf_lab.config.compose import Request
 from rlhf_lab.core.errors import LabError, first_line
 from rlhf_lab.core.nodes import Config
-from rlhf_lab.engine.folder import RunFolder, read_yaml
+from rlhf_lab.engine.folder import RunFolder
 from rlhf_lab.migrations.configs import migrated_overrides
 from rlhf_lab.sweeps import manifest
 from rlhf_lab.sweeps.tuning import SEARCH, TEST, read_tuning
@@ -76,7 +73,8 @@ def find_runs(directory: Path) -> tuple[list[Run], list[str]]:
 
 def read_run(path: Path, planned: Request | None = None) -> Run:
     folder = RunFolder(path)
-    config, overrides = (planned.config, planned.overrides) if planned else (None, _overrides(path))
+    config = planned.config if planned else None
+    overrides = planned.overrides if planned else folder.read_overrides() or ()
     if not (folder.config.exists() or folder.result.exists()):
         return Run(path, MISSING, "It never started, or was removed.", config, overrides)
     try:
@@ -114,9 +112,3 @@ def _numbered_jobs(sweep: Path, folders: list[str]) -> list[Path]:
     ):
         return []
     return [sweep / str(number) for number in range(max(numbers) + 1)]
-
-
-def _overrides(path: Path) -> tuple[str, ...]:
-    with suppress(OSError, TypeError, yaml.YAMLError):
-        return tuple(map(str, read_yaml(path / ".hydra/overrides.yaml")))
-    return ()

@@ -114,11 +114,11 @@ def _at(one: Override, share: float) -> str:
     """The value this far through its range, or through its choices."""
     if not isinstance(sweep := one.value(), IntervalSweep):
         return (words := choices(one))[int(share * len(words))]
-    low, high = sweep.start, sweep.end
+    low, high = sweep.start or 0, sweep.end or 0
     if "log" in sweep.tags and min(low, high) <= 0:
         raise LabError(f"{one.input_line}: a logarithmic interval must lie above 0.")
     value = low * (high / low) ** share if "log" in sweep.tags else low + share * (high - low)
-    shown = round(value) if isinstance(low, int) else float(f"{value:.4g}")
+    shown = round(value) if isinstance(sweep.start, int) else float(f"{value:.4g}")
     return f"{one.get_key_element()}={shown}"
 
 

@@ -22,8 +22,10 @@ log = logging.getLogger("rlhf_lab")
 
 
 class _Terminal(logging.Handler):
+    source = ""
+
     def emit(self, record: logging.LogRecord) -> None:
-        prefix = "Warning: " if record.levelno == logging.WARNING else ""
+        prefix = f"Warning{self.source}: " if record.levelno == logging.WARNING else ""
         # `say` finds the current stream, which the progress bar replaces while it is shown.
         with suppress(OSError):  # a closed pipe must not end the run
             say(prefix + record.getMessage())
@@ -31,8 +33,13 @@ class _Terminal(logging.Handler):
 
 @contextmanager
 def messages(file: Path | None = None, quiet: bool = False) -> Iterator[None]:
-    """Send the package's messages to the terminal, and with tracebacks to a file."""
-    handlers: list[logging.Handler] = [_Terminal(logging.WARNING if quiet else logging.INFO)]
+    """Send the package's messages to the terminal, and with tracebacks to a file.
+
+    `quiet` is for a run that shares the terminal: it shows only warnings, under its folder's name.
+    """
+    terminal = _Terminal(logging.WARNING if quiet else logging.INFO)
+    terminal.source = f" from run {file.parent.name}" if quiet and file else ""
+    handlers: list[logging.Handler] = [terminal]
     if file is not None:
         handlers.append(logging.FileHandler(file, "a", "utf-8", delay=True))
         handlers[1].setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
@@ -153,6 +160,9 @@ def summary(result: Result) -> str:
         if result.noise_auroc is not None:
             parts.append(f"AUROC for finding them {result.noise_auroc:.3f}")
         lines.append(f"  Labels  {', '.join(parts)}")
+    if result.verdicts:
+        counts = (f"{count:,} {name}" for name, count in result.verdicts.items())
+        lines.append(f"  Filter  {', '.join(counts)} in the last round")
     if result.noise_summary:
         lines += textwrap.wrap(
             result.noise_summary, 100, initial_indent="  Noise   ", subsequent_indent=" " * 10
@@ -165,5 +175,6 @@ def summary(result: Result) -> str:
         )
     for label, text in tuning_findings(result).items():
         lines += textwrap.wrap(text, 100, initial_indent=f"  {label:8}", subsequent_indent=" " * 10)
-    warnings = (f"Warning: {warning}" for warning in result.warnings)
+    warnings = [f"Warning: {warning}" for warning in result.warnings]
+    warnings += [f"To confirm: {result.confirm}"] if result.confirm else []
     return "\n".join([*lines, f"  Files   {result.folder}", *warnings])

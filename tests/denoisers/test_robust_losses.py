@@ -43,6 +43,7 @@ def test_adt_leaves_out_a_growing_share_of_the_largest_losses():
     adt, logits = TruncatedLoss(0.5, ramp_updates=2), log_probs([0.9, 0.1, 0.6, 0.3])
     kept = [(adt.loss(logits, first_wins(4)) > 0).flatten().tolist() for _ in range(4)]
     assert kept == [[True] * 4, [True, False, True, True], *[[True, False, True, False]] * 2]
+    assert adt.tally(labels_of([0] * 4), first_wins(4)) == (2, 0)
 
 
 def test_in_co_teaching_a_member_gets_the_labels_that_the_other_finds_easy():
@@ -52,6 +53,7 @@ def test_in_co_teaching_a_member_gets_the_labels_that_the_other_finds_easy():
     verdict = teaching.review_members(logp, labels)
     assert verdict.weight[..., 0].tolist() == [[0, 1, 1, 0], [1, 1, 0, 0]]
     assert verdict.used[:, 0].tolist() == [True, True, True, False]
+    assert teaching.tally(labels, verdict) == (2, 0)
     assert verdict.batch(torch.tensor([[2, 0], [2, 0]])).weight[..., 0].tolist() == [[1, 0], [0, 1]]
     with pytest.raises(LabError, match="two members"):
         teaching.review_members(logp[:1], labels)

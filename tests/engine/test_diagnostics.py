@@ -18,6 +18,7 @@ def test_a_healthy_run_has_no_warnings_and_names_its_task(tmp_path):
     train(tmp_path, *LEARNS)
     result = read_result(tmp_path)
     assert (result["warnings"], result["env_id"], result["ties"]) == ([], "tests.toys:Aim-v0", 0)
+    assert (result["failed_part"], result["confirm"]) == (None, None)
 
 
 def test_a_model_that_memorises_coin_tosses_is_found_out(tmp_path, capsys):
@@ -32,6 +33,7 @@ def test_ties_and_a_policy_that_has_not_improved_are_reported(tmp_path):
     assert result.ties == result.labels == 30
     assert "30 of 30 labels are ties" in result.warnings[0]
     assert "no clear gain" in result.warnings[1]
+    assert result.failed_part == "queries" and result.confirm.endswith("explore=true")
 
 
 def test_noise_that_only_vetted_labels_meet_is_reported(tmp_path):

@@ -48,7 +48,8 @@ def resume(folder, *overrides):
 
 
 def assert_same_run(first, second):
-    assert read_result(first) | {"seconds": 0} == read_result(second) | {"seconds": 0}
+    own = {"seconds": 0, "confirm": ""}  # that command has the run's folder, or how it was started
+    assert read_result(first) | own == read_result(second) | own
     assert read_rows(first) == read_rows(second)
 
 
