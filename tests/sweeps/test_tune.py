@@ -68,7 +68,10 @@ def test_the_winner_of_the_search_is_tested_on_fresh_seeds_and_reported_apart(tm
     fixed = quick(*toy("Faulty"), "reward_model=env", "steps=112", "algo.policy_updates=20")
     words = ["tune", *fixed, "--out", out, "--search-seeds", "7", "--test", "eval.episodes=2"]
     words += ["--search", "algo.lr=1e-9,0.01", "--search", "algo.num_envs=1,4", "--test-seeds"]
+    assert command(*words, "1,2", TOY_FAULT="SIGTERM").returncode == 143
+    assert not read_tuning(out).decided and not (out / "test").exists()
     done = command(*words, "1,2", TOY_FAULT="raise")
+    assert "Resuming from step" in done.stdout
     assert done.returncode == 0, done.stderr
     (method,) = read_tuning(out).methods
     scores = [read_result(out / f"search/{job}")["score"] for job in range(4)]
