@@ -23,7 +23,7 @@ STYLES: list[dict[str, Any]] = [
 
 def new_figure(panels: int) -> tuple[Figure, list[Axes]]:
     """For a screen, and no more than two wide, since it may be a phone's."""
-    return new_grid(panels, 2, (4.0, 3.2), dpi=120)
+    return new_grid(panels, 2, (4.0, 3.2) if panels > 2 else (4.4, 3.7), dpi=120)
 
 
 def new_grid(
