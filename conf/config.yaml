@@ -31,7 +31,7 @@ device: auto  # auto, cpu, cuda or cuda:N
 threads: 1  # PyTorch's CPU threads; small networks gain nothing from more. null: all cores
 tf32: false  # on CUDA: faster matrix products, with 10 bits of precision
 bfloat16: false  # run Hugging Face models in it; weights that are trained stay in float32
-compile: false  # run each update as one compiled program; on a GPU, as a CUDA graph
+compile: auto  # run each update as one compiled program; auto: on a CPU, where the run is long
 deterministic: false  # on CUDA: slower kernels that repeat a run exactly, as a CPU always does
 steps: 64000  # environment steps, over all environments
 resume: null  # the folder of a run to continue
@@ -52,7 +52,7 @@ labels:
   schedule: constant  # constant, decay or increase
   candidates: 10  # pairs a sampler looks at for each one that it picks
   history: 1000000  # pairs are drawn from this many of the latest steps
-  ending_steps: 50  # the length of the segments in pairs that are asked about an ending
+  ending_steps: 50  # the longest segments in pairs about an ending; at most the discount's horizon
 
 init:
   policy: null  # start from the policy in this run's folder

@@ -113,6 +113,9 @@ class AWR(Algo):
         if reward.reset_critic:
             self.critic.forget(self.rng)
 
+    def planned_updates(self, steps: int) -> float:
+        return steps / (self.num_envs * self.n_steps) * self.policy_updates
+
     def _fit_critic(self, obs: Tensor, returns: Tensor) -> Metrics:
         for batch in self.rng.integers(len(obs), self.critic_updates, self.batch_size):
             loss = self._update_critic(obs.index_select(0, batch), returns.index_select(0, batch))

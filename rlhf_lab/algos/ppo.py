@@ -108,6 +108,9 @@ class PPO(Algo):
         if reward.reset_critic:
             self.critic.forget(self.rng)
 
+    def planned_updates(self, steps: int) -> float:
+        return steps * self.epochs / self.batch_size
+
     def _step(
         self,
         clip_range: float,

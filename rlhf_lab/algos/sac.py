@@ -153,6 +153,9 @@ class SAC(Algo):
             self.critic_optimiser.reset()
         self._train(self.hand_over_updates, replay, reward)
 
+    def planned_updates(self, steps: int) -> float:
+        return (steps - self.learning_starts) * self.updates_per_step
+
     def _train(self, updates: int, replay: ReplayBuffer, reward: RewardModel) -> Metrics:
         cached = None
         if updates and self.cache and reward.version is not None:

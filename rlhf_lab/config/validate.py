@@ -74,7 +74,7 @@ class RunSettings(BaseModel):
     device: str
     tf32: bool = False
     bfloat16: bool = False
-    compile: bool = False
+    compile: bool | Literal["auto"] = False
     deterministic: bool = False
     threads: Count | None
     steps: Count | None  # None, for env=chat: as many as its epochs take

@@ -220,6 +220,10 @@ class Algo(Part):
     def hand_over(self, replay: ReplayBuffer, reward: RewardModel) -> None:
         """Called once, when the reward model stops exploring."""
 
+    def planned_updates(self, steps: int) -> float:
+        """About how many it makes in a run, from which `compile=auto` decides."""
+        return 0
+
 
 class OfflineAlgo(Part):
     """Learns from a data set's labels, an epoch at a time."""

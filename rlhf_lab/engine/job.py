@@ -19,7 +19,7 @@ from rlhf_lab.core.records import Labels, Metrics
 from rlhf_lab.core.state import Stateful
 from rlhf_lab.data.files.arrays import digest_arrays
 from rlhf_lab.engine import evaluation
-from rlhf_lab.engine.capture import capture_updates
+from rlhf_lab.engine.capture import capture_updates, pays
 from rlhf_lab.engine.hardware import keep_freed_memory
 from rlhf_lab.engine.saved import SavedRun, saved_reward
 from rlhf_lab.engine.selection import Selection
@@ -102,7 +102,9 @@ class Job(BaseJob[EnvT], Generic[EnvT, AlgoT]):
         networks = {"policy": self.algo.policy, "net": self.reward_model.net}
         self.selection = Selection({name: n for name, n in networks.items() if n is not None})
         if settings.compile and not self.env.spec.text:  # texts differ in length
-            capture_updates(builder.built.values(), self.device)
+            parts, required = list(builder.built.values()), settings.compile != "auto"
+            if required or pays(self.algo, self.env.spec, settings.steps, self.device):
+                capture_updates(parts if required else [self.algo], self.device, required)
 
     @abstractmethod
     def iterate(self) -> Metrics:

@@ -94,7 +94,7 @@ class LearnedReward(RewardModel, FitsOffline):
     def update(self, replay: ReplayBuffer, clock: Clock) -> Metrics:
         if not (len(self.feedback.store) or self.pretrained):
             self.net.calibrate(replay.latest(clock.step - clock.previous).flatten())
-        self.step = clock.step
+        self.step, self.feedback.horizon = clock.step, horizon(self.gamma)
         metrics: Metrics = (
             {"reward/bonus_weight": self.bonus.weight(self.step)} if self.bonus else {}
         )

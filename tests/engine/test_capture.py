@@ -107,3 +107,27 @@ def test_a_missing_compiler_is_named():
     loop = make_loop(quick(*toy(), "reward_model=env", "compile=true"))
     with config.patch({"cpp.cxx": ("absent",)}), pytest.raises(LabError, match="compile=false"):
         loop.iterate()
+
+
+@pytest.mark.parametrize(
+    ("words", "compiled"),
+    [("steps=1000", False), ("steps=1000000", True), ("steps=1000000 compile=false", False)],
+)
+def test_by_default_only_a_long_runs_algorithm_is_compiled(words, compiled):
+    loop = make_loop(quick(*SAC, "reward_model=bradley_terry", *words.split()))
+    assert loop.algo.compiled == compiled
+    assert not loop.reward_model.trainer.compiled
+
+
+@pytest.mark.slow
+def test_by_default_a_run_goes_on_without_a_compiler(monkeypatch):
+    from torch._inductor import config
+
+    torch.compiler.reset()
+    monkeypatch.setattr("rlhf_lab.engine.capture.UPDATES_THAT_PAY", 0)
+    words = *toy(), "reward_model=env"
+    loop, eager = make_loop(quick(*words)), make_loop(quick(*words, "compile=false"))
+    assert loop.algo.compiled
+    with config.patch({"cpp.cxx": ("absent",)}):
+        assert finish(loop) == finish(eager)
+    assert not loop.algo.compiled
