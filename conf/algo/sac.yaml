@@ -17,15 +17,19 @@ learning_starts: 1000  # steps of uniformly random actions before the first upda
 hold_random_actions: false  # keep each of those actions for n_steps steps, which explores farther
 buffer_size: 1000000  # how many of the latest steps are learned from
 gamma: 0.99  # the discount
+initial_gamma: null  # the discount rises from this to gamma over the first half of the run
 td_steps: 1  # the n of n-step returns
 reward_std: null  # centre rewards and scale them to this standard deviation; null: leave them
 cache_rewards: false  # reward the buffer once for each version of the reward model, not each batch
 batch_size: 256  # transitions in an update
 lr: 1e-3  # the learning rate of the policy and the critics
+decay_lr: false  # lower it linearly over the second half of the run
 weight_decay: 0.0  # AdamW's, for both
 critic_hidden: ${oc.select:.policy.hidden,[256]}  # the critics' layer widths
 critic_normalise: ${oc.select:.policy.normalise,false}  # standardise the critics' observations
 layer_norm: false  # LayerNorm before each of the critics' ReLUs
+normalise_weights: false  # hold the critics' hidden weights at a fixed norm; it needs layer_norm
+critic_bins: null  # categorical critics with so many bins, to which rewards are scaled; null: squared error
 target_pessimism: 1.0  # the critics' target mixes the twins' mean (0) and their minimum (1)
 policy_pessimism: 1.0  # the same, for the value that the policy maximises
 policy_every: 1  # critic updates for each update of the policy

@@ -7,13 +7,14 @@ from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
+from rlhf_lab.algos.reward_range import RewardRange
 from rlhf_lab.core.clock import Clock
+from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.parts import ONLINE, Algo, Needs, Policy, RewardModel
 from rlhf_lab.core.records import Metrics, Record
 from rlhf_lab.core.replay import ReplayBuffer
-from rlhf_lab.core.returns import centre_rewards, n_step_returns
+from rlhf_lab.core.returns import centre_rewards, horizon, n_step_returns
 from rlhf_lab.core.reward_cache import RewardCache
 from rlhf_lab.core.rng import DrawnAhead, Stream
 from rlhf_lab.core.settings import (
@@ -29,9 +30,11 @@ from rlhf_lab.core.settings import (
 from rlhf_lab.core.spec import BOUNDED, VECTORS, Spec
 from rlhf_lab.nets.layers import observe
 from rlhf_lab.nets.optimiser import Optimiser
-from rlhf_lab.nets.twin_q import TwinQ
+from rlhf_lab.nets.twin_q import CategoricalTwinQ, TwinQ
 
 BATCHES_AT_ONCE = 16  # drawn and rewarded together, which costs less than one by one
+VALUE_MARGIN = 1.3  # how far the bins reach beyond the values of the usual rewards
+LEAST_LR = 0.03  # of `lr`, when it has decayed
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class SAC(Algo):
     """Soft actor-critic with a learned temperature (Haarnoja et al., 2018; arXiv:1812.05905).
 
     The defaults are the paper's algorithm. The arguments from `td_steps` on make it learn in
-    minutes on one core, and conf/tuned/algo/sac/dmc.yaml turns them on.
+    minutes on one core, and conf/tuned/algo/sac/shared/fast_sac.yaml turns them on.
 
     Args:
         policy: Its `sample` must be differentiable.
@@ -58,6 +61,10 @@ class SAC(Algo):
         layer_norm: Put LayerNorm in the critics (Ball et al., 2023; arXiv:2302.02948).
         reward_std: Centre the rewards and scale them to this standard deviation, so that a
             learned reward's arbitrary scale does not matter. None leaves them as they are.
+        critic_bins: Make the critics categorical. Rewards are then scaled to fit the bins.
+        initial_gamma: The horizon grows from this discount's to `gamma`'s over the first half of
+            the run (Schwarzer et al., 2023; arXiv:2305.19452). A policy that looks far ahead from
+            the start can settle for standing still.
     """
 
     needs: ClassVar[Needs] = ONLINE | {
@@ -72,6 +79,8 @@ class SAC(Algo):
         "critic_optimiser",
         "policy_optimiser",
         "temperature_optimiser",
+        "reward_range",
+        "progress",
     )
     captured = ("_update_critic", "_update_policy")
 
@@ -105,7 +114,13 @@ class SAC(Algo):
         weight_decay: NonNegative = 0.0,
         hold_random_actions: bool = False,
         cache_rewards: bool = False,
+        critic_bins: Count | None = None,
+        normalise_weights: bool = False,
+        decay_lr: bool = False,
+        initial_gamma: BelowOne | None = None,
     ) -> None:
+        if normalise_weights and not layer_norm:
+            raise LabError("algo.normalise_weights needs algo.layer_norm=true.")
         super().__init__(policy, rng, num_envs, n_steps)
         self.spec, self.history = spec, max(buffer_size, self.history)
         self.updates_per_step, self.learning_starts = updates_per_step, learning_starts
@@ -116,6 +131,11 @@ class SAC(Algo):
         self.target_entropy = target_entropy * spec.action_size
         self.hand_over_updates, self.hold_random_actions = hand_over_updates, hold_random_actions
         self.reward_std, self.cache = reward_std, RewardCache() if cache_rewards else None
+        self.critic_bins, self.normalise_weights = critic_bins, normalise_weights
+        self.idle_settings += ("reward_std",) if critic_bins else ()
+        self.decay_lr, self.initial_gamma = decay_lr, min(initial_gamma or gamma, gamma)
+        self.current_gamma = self.initial_gamma
+        self.reward_range = RewardRange().to(rng.device)
 
         self.critic = self._new_critic()
         self.target = copy.deepcopy(self.critic).requires_grad_(False)
@@ -125,7 +145,7 @@ class SAC(Algo):
         self.critic_optimiser = Optimiser(self.critic.parameters(), lr, weight_decay)
         self.policy_optimiser = Optimiser(policy.parameters(), lr, weight_decay)
         self.temperature_optimiser = Optimiser(self.temperature.parameters(), temperature_lr)
-        self.updates = 0
+        self.updates, self.progress = 0, 0.0
 
     def act(self, obs: Tensor, clock: Clock) -> tuple[Tensor, Tensor]:
         if clock.step >= self.learning_starts:
@@ -143,6 +163,7 @@ class SAC(Algo):
             math.floor(max(step - self.learning_starts, 0) * self.updates_per_step)
             for step in (clock.previous, clock.step)
         )
+        self.progress = clock.progress
         return self._train(now - before, replay, reward)
 
     def hand_over(self, replay: ReplayBuffer, reward: RewardModel) -> None:
@@ -157,6 +178,7 @@ class SAC(Algo):
         return (steps - self.learning_starts) * self.updates_per_step
 
     def _train(self, updates: int, replay: ReplayBuffer, reward: RewardModel) -> Metrics:
+        self._follow_schedules()
         cached = None
         if updates and self.cache and reward.version is not None:
             cached = self.cache.read(replay, reward, replay.id_range(self.history))
@@ -172,7 +194,19 @@ class SAC(Algo):
                     metrics |= self._update_policy(batch.obs, self._noise())
                 if self.updates % self.target_every == 0:
                     self._update_target()
+            if self.normalise_weights:
+                self.critic.normalise_weights()
         return metrics
+
+    def _follow_schedules(self) -> None:
+        """In the first half of the run the horizon grows, and in the second the steps shrink."""
+        if self.initial_gamma < self.gamma:
+            shorter = horizon(self.initial_gamma) / horizon(self.gamma)
+            steps = horizon(self.gamma) * shorter ** max(1 - 2 * self.progress, 0)
+            self.current_gamma = 1 - 1 / steps
+        if self.decay_lr:
+            for optimiser in self.critic_optimiser, self.policy_optimiser:
+                optimiser.lr = optimiser.full_lr * min(max(2 * (1 - self.progress), LEAST_LR), 1)
 
     def _noise(self) -> Stream:
         shape = self.batch_size, self.spec.action_size
@@ -186,12 +220,19 @@ class SAC(Algo):
         ids, mask = replay.windows(replay.sample_ids(count, self.rng, self.history), self.td_steps)
         steps = replay[ids]
         rewards = reward(steps) if cached is None else cached[ids - held.start]
-        if self.reward_std:
+        gamma = self.current_gamma
+        if self.critic_bins:
+            rates = self.reward_range(rewards, steps.terminated, self.gamma)
+            # Values keep their size while the horizon grows.
+            rewards = horizon(self.gamma) * torch.where(
+                steps.terminated, rates, (1 - gamma) * rates
+            )
+        elif self.reward_std:
             std, mean = torch.std_mean(rewards if cached is None else cached, correction=0)
-            rewards = centre_rewards(rewards, steps.terminated, mean, self.gamma)
+            rewards = centre_rewards(rewards, steps.terminated, mean, gamma)
             # A constant reward has no spread, and is scaled by its size.
             rewards *= self.reward_std / torch.where(std > 0, std, mean.abs() + 1e-8)
-        total, discount = n_step_returns(rewards, mask, steps.terminated[:, -1], self.gamma)
+        total, discount = n_step_returns(rewards, mask, steps.terminated[:, -1], gamma)
         return Batch(steps.obs[:, 0], steps.action[:, 0], total, discount, steps.next_obs[:, -1])
 
     def _update_critic(self, batch: Batch, rng: Stream) -> Tensor:
@@ -200,9 +241,7 @@ class SAC(Algo):
             value = _mix(self.target(batch.next_obs, action), self.target_pessimism)
             soft_value = value - self.temperature["log"].exp() * logp[:, 0]
             target = batch.reward + batch.discount * soft_value
-        values = self.critic(batch.obs, batch.action)
-        loss = 2 * functional.mse_loss(values, target.expand_as(values))
-        return self.critic_optimiser.minimise(loss)
+        return self.critic_optimiser.minimise(self.critic.loss(batch.obs, batch.action, target))
 
     def _update_policy(self, obs: Tensor, rng: Stream) -> Metrics:
         temperature = self.temperature["log"].detach().exp()
@@ -225,7 +264,13 @@ class SAC(Algo):
 
     def _new_critic(self) -> TwinQ:
         with self.rng.initialising():
-            critic = TwinQ(self.spec, *self.critic_settings)
+            if self.critic_bins:
+                limit = VALUE_MARGIN * horizon(self.gamma)
+                critic: TwinQ = CategoricalTwinQ(
+                    self.spec, *self.critic_settings, self.critic_bins, limit
+                )
+            else:
+                critic = TwinQ(self.spec, *self.critic_settings)
         return critic.to(self.rng.device)
 
 

@@ -35,6 +35,9 @@ def _from_format_2(state: dict[str, Any]) -> None:
     loop = state["loop"]
     if "replay" in loop:
         loop["replay"]["repeats"] = torch.zeros(0, dtype=torch.long)
+    if "temperature_optimiser" in (algo := loop.get("algo", {})):  # SAC's
+        algo.setdefault("reward_range", {"bounds": torch.full((2,), torch.nan)})
+        algo.setdefault("progress", 0.0)
     if (store := select(loop, "reward_model.feedback.store")) is not None:
         store["with_endings"] = Table(CPU).state_dict()
 

@@ -44,6 +44,10 @@ class AbsorbingState(nn.Module):
         features = torch.cat([with_sizes(inputs, -1), waves], -1)
         return self.span * self.output(features).squeeze(-1)
 
+    def lasso(self) -> Tensor:
+        """Without it, a policy seeks the endings that the noise happens to favour."""
+        return (self.output.weight.square() + 1e-8).sqrt().sum()
+
     def repeats(self, gamma: float) -> float:
         """How many spans fit in the learner's horizon: the state goes on paying in each.
 

@@ -174,6 +174,8 @@ class RewardEnsemble(Ensemble):
 
     def complexity(self) -> Tensor:
         lasso = self.mlp.lasso() if isinstance(self.mlp, SparseMlp | AdditiveMlp) else 0
+        if self.absorbing is not None and self.knows_endings:
+            lasso = lasso + self.absorbing.lasso()
         return super().complexity() + lasso
 
     def _observe(self, obs: Tensor, action: Tensor, logged: bool = False) -> None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 
+from rlhf_lab.algos.reward_range import RewardRange
 from rlhf_lab.config.compose import compose_request
 from rlhf_lab.core import reward_cache
 from rlhf_lab.core.errors import LabError
@@ -30,8 +31,12 @@ def sac(*overrides):
     return make_loop(quick(*toy(), "algo=sac", "reward_model=env", *overrides)).algo
 
 
+def plain_critic(*overrides):
+    return sac("algo.critic_bins=null", "algo.initial_gamma=null", *overrides)
+
+
 def test_n_step_targets_stop_at_an_episodes_end_and_at_the_latest_step():
-    algo = sac("algo.td_steps=3", "algo.gamma=0.5", "algo.reward_std=null")
+    algo = plain_critic("algo.td_steps=3", "algo.gamma=0.5", "algo.reward_std=null")
     batch = algo._sample(200, replay_of(["...t.x.."]), Ids(), cached=None)
     columns = batch.obs[:, 0], batch.reward, batch.discount, batch.next_obs[:, 0]
     assert torch.stack(columns, 1).unique(dim=0).tolist() == [
@@ -48,7 +53,7 @@ def test_n_step_targets_stop_at_an_episodes_end_and_at_the_latest_step():
 
 def test_standardised_rewards_ignore_the_scale_and_offset_of_a_learned_one():
     first, second = (
-        sac("algo.td_steps=1")._sample(200, replay_of(["...t...."]), reward, None).reward
+        plain_critic("algo.td_steps=1")._sample(200, replay_of(["...t...."]), reward, None).reward
         for reward in (Ids(), Ids(50, -7))
     )
     torch.testing.assert_close(first, second)
@@ -56,9 +61,55 @@ def test_standardised_rewards_ignore_the_scale_and_offset_of_a_learned_one():
 
 
 def test_a_constant_reward_still_makes_termination_cost():
-    algo = sac("algo.td_steps=1", "algo.gamma=0.9")
+    algo = plain_critic("algo.td_steps=1", "algo.gamma=0.9")
     batch = algo._sample(200, replay_of(["...x"]), Ids(0, 0.1), None)
     assert batch.reward.unique().tolist() == pytest.approx([-0.3 * 9, 0], abs=1e-4)
+
+
+def test_the_range_of_rewards_takes_in_what_an_ending_is_worth():
+    reward, ended = torch.tensor([2.0, 3.0, 4.0, 0.0]), torch.tensor([0, 0, 0, 1]).bool()
+    assert RewardRange()(reward, ended, 0.9).tolist() == pytest.approx([0, 0.5, 1, -1], abs=1e-3)
+    # A prize of 60 is worth 6 at every step.
+    reward[-1] = 60
+    assert RewardRange()(reward, ended, 0.9).tolist() == pytest.approx([-1, -0.5, 0, 1], abs=1e-3)
+
+
+@pytest.mark.parametrize("ended", [False, True])
+def test_the_range_ignores_scale_and_offset_and_makes_nothing_of_a_constant(ended):
+    reward, ended = torch.arange(9.0), torch.full((9,), ended)
+    first, second = (RewardRange()(r, ended, 0.9) for r in (reward, 50 * reward - 7))
+    torch.testing.assert_close(first, second, atol=1e-3, rtol=0)
+    assert first[[0, -1]].tolist() == pytest.approx([-1, 1], abs=1e-3)
+    assert RewardRange()(torch.full((9,), 0.1), ended, 0.9).abs().max() < 0.01
+
+
+def test_a_categorical_critics_target_has_the_value_as_its_mean():
+    critic = sac("algo.gamma=0.99").critic
+    histogram = critic.histogram(torch.tensor([-71.3, 0.0, 99.0, 1e6]))
+    assert histogram.sum(-1).tolist() == pytest.approx([1] * 4)
+    *inside, beyond = (histogram @ critic.centres).tolist()
+    assert inside == pytest.approx([-71.3, 0, 99], abs=0.01)
+    assert 120 < beyond < 130
+
+
+def test_normalising_the_weights_leaves_the_values_as_they_are():
+    critic, obs, action = sac().critic, torch.randn(5, 3), torch.zeros(5, 1)
+    obs = obs[:, : len(critic.normaliser.mean)]
+    with torch.no_grad():
+        critic.mlp[0].weight.mul_(7)
+        critic.mlp[0].bias.normal_()
+    before = critic(obs, action)
+    critic.normalise_weights()
+    torch.testing.assert_close(critic(obs, action), before, atol=1e-2, rtol=1e-2)
+    assert critic.mlp[0].weight.square().sum(1).mean().item() == pytest.approx(1)
+
+
+def test_the_horizon_grows_and_then_the_learning_rate_falls():
+    algo, found = sac("algo.initial_gamma=0.9", "algo.gamma=0.999"), []
+    for algo.progress in 0, 0.25, 0.5, 0.75:
+        algo._follow_schedules()
+        found += [algo.current_gamma, algo.critic_optimiser.lr]
+    assert found == pytest.approx([0.9, 1e-3, 0.99, 1e-3, 0.999, 1e-3, 0.999, 5e-4])
 
 
 def test_rewards_are_cached_until_the_version_changes(monkeypatch):
@@ -88,6 +139,7 @@ def test_caching_changes_nothing_that_is_learned(monkeypatch):
 def test_a_run_with_cached_rewards_resumes_exactly(tmp_path, monkeypatch):
     monkeypatch.setattr(reward_cache, "BLOCK", 16)
     settings = [*toy(), "algo=sac", "labels.every=56", "labels.wait_steps=0"]
+    settings += ["algo.initial_gamma=null", "algo.decay_lr=false"]  # they follow `steps`
     whole = train(tmp_path / "whole", *settings, "algo.buffer_size=100")
     train(tmp_path / "halves", *settings, "algo.buffer_size=100", "steps=168")
     resumed = train(
@@ -113,7 +165,8 @@ def test_the_papers_presets_keep_the_papers_sac():
         )
     )
     options = "td_steps layer_norm reward_std target_pessimism policy_pessimism policy_every"
-    for option in [*options.split(), "critic_normalise", "target_entropy", "gamma"]:
+    options += " critic_bins normalise_weights decay_lr initial_gamma"
+    for option in [*options.split(), "critic_normalise", "target_entropy"]:
         assert preset["algo"][option] == plain["algo"][option] != fast["algo"][option]
     assert (preset["env"]["segment_steps"], preset["env"]["train_episode_steps"]) == (50, None)
 
