@@ -16,6 +16,7 @@ updates_per_step: 1.0  # critic updates for each environment step
 learning_starts: 1000  # steps of uniformly random actions before the first update
 hold_random_actions: false  # keep each of those actions for n_steps steps, which explores farther
 buffer_size: 1000000  # how many of the latest steps are learned from
+recent_steps: null  # half of each batch is from this many of the latest steps
 gamma: 0.99  # the discount
 initial_gamma: null  # the discount rises from this to gamma over the first half of the run
 td_steps: 1  # the n of n-step returns

@@ -65,6 +65,8 @@ class SAC(Algo):
         initial_gamma: The horizon grows from this discount's to `gamma`'s over the first half of
             the run (Schwarzer et al., 2023; arXiv:2305.19452). A policy that looks far ahead from
             the start can settle for standing still.
+        recent_steps: Half of each batch is from so many of the latest steps, as in QPA (Hu et
+            al., 2024; arXiv:2305.17400).
     """
 
     needs: ClassVar[Needs] = ONLINE | {
@@ -118,6 +120,7 @@ class SAC(Algo):
         normalise_weights: bool = False,
         decay_lr: bool = False,
         initial_gamma: BelowOne | None = None,
+        recent_steps: Count | None = None,
     ) -> None:
         if normalise_weights and not layer_norm:
             raise LabError("algo.normalise_weights needs algo.layer_norm=true.")
@@ -134,7 +137,7 @@ class SAC(Algo):
         self.critic_bins, self.normalise_weights = critic_bins, normalise_weights
         self.idle_settings += ("reward_std",) if critic_bins else ()
         self.decay_lr, self.initial_gamma = decay_lr, min(initial_gamma or gamma, gamma)
-        self.current_gamma = self.initial_gamma
+        self.current_gamma, self.recent_steps = self.initial_gamma, recent_steps
         self.reward_range = RewardRange().to(rng.device)
 
         self.critic = self._new_critic()
@@ -217,7 +220,11 @@ class SAC(Algo):
         self, count: int, replay: ReplayBuffer, reward: RewardModel, cached: Tensor | None
     ) -> Batch:
         held = replay.id_range(self.history)
-        ids, mask = replay.windows(replay.sample_ids(count, self.rng, self.history), self.td_steps)
+        starts = replay.sample_ids(count, self.rng, self.history)
+        if self.recent_steps:
+            recent = min(self.recent_steps, self.history)
+            starts[1::2] = replay.sample_ids(count // 2, self.rng, recent)
+        ids, mask = replay.windows(starts, self.td_steps)
         steps = replay[ids]
         rewards = reward(steps) if cached is None else cached[ids - held.start]
         gamma = self.current_gamma

@@ -6,12 +6,14 @@ algo:
   n_steps: 16
   updates_per_step: 0.125
   learning_starts: 4000
+  recent_steps: 20000
   gamma: 0.99
   initial_gamma: 0.95
-  td_steps: 3
+  td_steps: 5
   reward_std: 0.3  # where critic_bins=null
   cache_rewards: true
   batch_size: 128
+  lr: 2e-3
   weight_decay: 0.01
   decay_lr: true
   layer_norm: true
@@ -20,7 +22,7 @@ algo:
   target_pessimism: 0.5
   policy_pessimism: 0.0
   policy_every: 2
-  tau: 0.03
+  tau: 0.08
   target_every: 2
   temperature: 0.01
   target_entropy: -0.5
