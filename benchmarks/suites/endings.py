@@ -8,13 +8,12 @@ from collections.abc import Iterator
 from functools import partial
 from statistics import fmean
 
-from benchmarks.libraries import Ours
-from benchmarks.store import Measures, Results
+from benchmarks.store import Results
 from benchmarks.suite import Case, markdown
 from benchmarks.suites import _delivery
-from rlhf_lab.config.compose import compose_request
+from benchmarks.suites._training import train
 
-SEEDS = range(1, 6)
+SEEDS = range(11, 16)
 OWN = "env=gym env.id=benchmarks.suites._ending_tasks:endings/{}-v0"
 TASKS = {name: OWN.format(name) for name in ("Goal", "Cost", "Lava", "Dock")}
 # Added to every step's reward. Going on is then worth more than the goal, or less than nothing.
@@ -27,20 +26,6 @@ OTHERS = {
     "Goal, SAC": f"{TASKS['Goal']} algo=sac",
 }
 CHECKS = {"delivery": 0, "delivery, 100 checks": 100}
-KEPT = "score", "initial_score", "success_rate", "noise_rate_true", "noise_rate_estimated"
-
-
-def train(overrides: str, method: str, seed: int) -> Measures:
-    """As `train.py` would, less its files and plots."""
-    words = f"{overrides} reward_model={method} seed={seed} device=cpu".split()
-    run = Ours(compose_request(words).config)
-    episodes = run.loop.settings.eval.episodes
-    # An untrained Acrobot is slow to score, and only the shifted tasks need that score.
-    first = run.loop.evaluate(episodes) if "shift" in overrides else {}
-    run.learn(run.loop.clock.total)
-    final = run.loop.final_evaluation() | {"initial_score": first.get("eval/score")}
-    named = {key.rpartition("/")[2]: value for key, value in final.items()}
-    return {key: round(value, 3) for key in KEPT if (value := named.get(key)) is not None}
 
 
 def cases(results: Results) -> Iterator[Case]:
@@ -52,7 +37,8 @@ def cases(results: Results) -> Iterator[Case]:
             for way, shift in SHIFTS.items():
                 shifted = f"{words} +env.kwargs.shift={shift}"
                 for method in "env", *METHODS:
-                    yield Case(f"{task} {way}/{method}", seed, partial(train, shifted, method))
+                    measure = partial(train, shifted, method, from_untrained=True)
+                    yield Case(f"{task} {way}/{method}", seed, measure)
         for task, words in OTHERS.items():
             for method in "env", "adaptive":
                 yield Case(f"{task}/{method}", seed, partial(train, words, method))

@@ -92,14 +92,12 @@ class Promising(QuerySampler):
 
     A policy ends up among the best segments, and a large difference shows through noise. It
     measures vectors, so on pictures and text it picks at random.
-
-    Args:
-        by: A sampler that picks among the pairs that look good instead, on any task.
     """
 
-    def __init__(self, spec: Spec, by: QuerySampler | None = None) -> None:
-        self.by, self.picks_hard_pairs = by, by is not None and by.picks_hard_pairs
-        self.random = by is None and (spec.text or spec.pixels)
+    picks_hard_pairs = False
+
+    def __init__(self, spec: Spec) -> None:
+        self.random = spec.text or spec.pixels
         self.idle_settings = ("sampler",) if self.random else ()
 
     def select(
@@ -109,20 +107,13 @@ class Promising(QuerySampler):
         drawn = int(RANDOM_SHARE * count)
         worse = model.all_logits(candidates[drawn:]).mean(0)[:, 0].amin(-1)
         good = drawn + worse.topk(max(count - drawn, int(PROMISING_SHARE * len(worse)))).indices
-        if self.by is None:
-            picked = _differences(candidates[good], labelled).topk(count - drawn).indices
-        else:
-            picked = self.by.select(count - drawn, candidates[good], labelled, model)
-        return torch.cat([rows[:drawn], good[picked]])
 
-
-def _differences(pairs: Segments, labelled: Segments) -> Tensor:
-    """The distance between the two sides' summed inputs, on the scale of the labelled ones."""
-    std, mean = torch.std_mean(_inputs(labelled)[labelled.mask], 0, correction=0)
-    inputs = (_inputs(pairs) - mean) / std.clamp(min=MIN_STD)
-    features = with_sizes(inputs.clamp(-Normaliser.limit, Normaliser.limit), -1)
-    first, second = (features * pairs.mask[..., None]).sum(2).unbind(1)
-    return (first - second).norm(dim=1)
+        std, mean = torch.std_mean(_inputs(labelled)[labelled.mask], 0, correction=0)
+        inputs = (_inputs(candidates[good]) - mean) / std.clamp(min=MIN_STD)
+        features = with_sizes(inputs.clamp(-Normaliser.limit, Normaliser.limit), -1)
+        first, second = (features * candidates.mask[good, ..., None]).sum(2).unbind(1)
+        widest = (first - second).norm(dim=1).topk(count - drawn).indices
+        return torch.cat([rows[:drawn], good[widest]])
 
 
 def k_center(points: Tensor, taken: Tensor, count: int) -> Tensor:

@@ -1,0 +1,63 @@
+"""The default SAC on the true reward and on 30% flips, and with each of its parts left out.
+
+A run takes 2 to 10 minutes, all in this process.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from statistics import fmean
+
+from benchmarks.store import Results
+from benchmarks.suite import Case, markdown
+from benchmarks.suites._training import train
+
+SEEDS = range(11, 16)
+TASKS = {
+    "Hopper-v5": "env=mujoco env.id=Hopper-v5 algo=sac",
+    "quadruped-walk": "env=dmc env.id=quadruped-walk algo=sac",
+    "walker-walk": "env=dmc env.id=walker-walk algo=sac",
+}
+LABELS = {"Hopper-v5": 1000, "quadruped-walk": 4000, "walker-walk": 1000}
+
+# On a task that the design has not seen, in a third of the steps.
+APART = "env=dmc env.id=cheetah-run algo=sac steps=120000 compile=true eval.episodes=10"
+WITHOUT = {
+    "nothing": "",
+    "the categorical critic": "algo.critic_bins=null",
+    "normalised weights": "algo.normalise_weights=false",
+    "the falling learning rate": "algo.decay_lr=false",
+    "the growing horizon": "algo.initial_gamma=null",
+    "recent steps": "algo.recent_steps=null",
+}
+
+
+def cases(results: Results) -> Iterator[Case]:
+    """Seed by seed, so that a benchmark that is cut short still covers every task."""
+    for seed in SEEDS:
+        for task, words in TASKS.items():
+            noisy = f"{words} noise_model.rate=0.3 labels.budget={LABELS[task]}"
+            yield Case(f"{task}/env", seed, partial(train, words, "env"))
+            yield Case(f"{task}/adaptive", seed, partial(train, noisy, "adaptive"))
+        for part, words in WITHOUT.items():
+            yield Case(f"without {part}", seed, partial(train, f"{APART} {words}", "env"))
+
+
+def _cell(results: Results, case: str) -> str:
+    found = results.values(case, "score")
+    return f"{fmean(found):,.0f} ({'; '.join(f'{x:,.0f}' for x in found)})" if found else ""
+
+
+def scores(results: Results) -> str:
+    rows = (
+        [task, _cell(results, f"{task}/env"), f"{labels:,}", _cell(results, f"{task}/adaptive")]
+        for task, labels in LABELS.items()
+    )
+    return markdown(["Task", "True reward", "Labels", "`adaptive`"], rows)
+
+
+def parts(results: Results) -> str:
+    rows = ([part, _cell(results, f"without {part}")] for part in WITHOUT)
+    return markdown(["Without", "Return"], rows)
+
+
+TABLES = [scores, parts]
