@@ -29,7 +29,7 @@ nav:
   - Home: index.md
   - getting-started.md
   - Compare methods: [sweeps.md, environments.md, gpu.md, benchmarks.md]
-  - Your own labels: [own-data.md, data-formats.md, audit.md, labelling.md]
+  - Your own labels: [own-data.md, data-formats.md, audit.md, rank.md, labelling.md]
   - Language: [chat.md, trl.md, language.md]
   - Methods: [methods.md, adaptive.md]
   - Reference: [config.md, api.md, architecture.md, extending.md, changelog.md]

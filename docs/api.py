@@ -18,9 +18,10 @@ These names are kept from release to release, or else the [changelog](../CHANGEL
 upgrade. A built-in part is reached through its option in the [config reference](config.md).
 [Extending](extending.md) shows how to use the base classes."""
 SECTIONS = {
-    "Entry points": """train report audit fit_reward load_reward load_policy Preferences
+    "Entry points": """train report audit rank fit_reward load_reward load_policy Preferences
         LearnedRewardWrapper LabError""",
-    "Results": "api.FittedReward auditing.findings.Findings engine.folder.Result",
+    "Results": "api.FittedReward auditing.findings.Findings ranking.result.Ranking "
+    "engine.folder.Result",
     "TRL": "integrations.trl.RobustDPOTrainer integrations.trl.RobustRewardTrainer",
     "Base classes": """core.parts.Part denoisers.base.Denoiser queries.samplers.QuerySampler
         noise.base.Noise core.parts.Algo core.parts.OfflineAlgo core.parts.Policy core.parts.Env
@@ -31,9 +32,10 @@ SECTIONS = {
         noise.base.flip core.rng.Stream""",
 }
 # A user never calls these constructors.
-RECEIVED = ("FittedReward", "Findings", "Result", "Preferences", "Stream")
+RECEIVED = ("FittedReward", "Findings", "Ranking", "Result", "Preferences", "Stream")
 # Where a class has other methods, which are for the package itself.
 METHODS = {"Preferences": ("from_arrays", "load"), "Verdict": (), "Segments": ()}
+METHODS["Ranking"] = ("win_rate",)
 METHODS["Stream"] = ("uniform", "normal", "integers", "permutation", "choice", "seed")
 
 

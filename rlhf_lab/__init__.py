@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from rlhf_lab.engine.launch import train
     from rlhf_lab.engine.saved import load_policy
     from rlhf_lab.integrations.gymnasium import LearnedRewardWrapper
+    from rlhf_lab.ranking.command import rank
 
 __all__ = [
     "LabError",
@@ -24,6 +25,7 @@ __all__ = [
     "fit_reward",
     "load_policy",
     "load_reward",
+    "rank",
     "report",
     "train",
 ]
@@ -37,6 +39,7 @@ _MODULES = {
     "fit_reward": "api",
     "load_policy": "engine.saved",
     "load_reward": "api",
+    "rank": "ranking.command",
     "report": "comparison.command",
     "train": "engine.launch",
 }

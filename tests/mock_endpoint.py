@@ -14,11 +14,12 @@ UNSUPPORTED = {
 
 
 @contextmanager
-def endpoint(answer=str.upper, failures=(), unsupported=()):
+def endpoint(answer=str.upper, failures=(), unsupported=(), host=None):
     """Yields the server. `failures` come first: (status, headers, body), or seconds to stall.
 
     `answer` gives a text, or a text and more fields for its choice. A request that has one of the
-    `unsupported` parameters is refused as OpenAI's reasoning models refuse it.
+    `unsupported` parameters is refused as OpenAI's reasoning models refuse it. A `host`, as in
+    `tests/mock_hosts.py`, may give another reply to a request's body.
     """
     failures = list(failures)
 
@@ -33,6 +34,7 @@ def endpoint(answer=str.upper, failures=(), unsupported=()):
             reply = failures.pop(0) if failures else (200, {}, json.dumps({"choices": [choice]}))
             for name in set(unsupported) & set(body):
                 reply = 400, {}, json.dumps({"error": {"message": UNSUPPORTED[name]}})
+            reply = (host and host(body)) or reply
             if isinstance(reply, float):
                 time.sleep(reply)
                 return

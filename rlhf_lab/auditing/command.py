@@ -7,7 +7,7 @@ import shlex
 import textwrap
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +17,13 @@ from rlhf_lab.auditing import folder as folders
 from rlhf_lab.auditing import proposing
 from rlhf_lab.auditing.cleaning import removal_bar
 from rlhf_lab.auditing.findings import Findings
+from rlhf_lab.auditing.folder import PathLike
 from rlhf_lab.auditing.predictions import predict
-from rlhf_lab.auditing.proposing import Entry
 from rlhf_lab.auditing.report import audit_page
 from rlhf_lab.auditing.summary import details, next_step, training
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.rng import Stream
-from rlhf_lab.data.checks.gathering import ALL_CHECKS, TO_CHECK, gather, read_record, take_folder
+from rlhf_lab.data.checks.gathering import ALL_CHECKS, RECORD, TO_CHECK, gather, take_folder
 from rlhf_lab.data.checks.keys import Keys
 from rlhf_lab.data.checks.resolving import resolve
 from rlhf_lab.data.checks.store import NAME as STORE
@@ -39,6 +39,7 @@ from rlhf_lab.data.preferences.base import (
 )
 from rlhf_lab.engine.hardware import pick_device
 from rlhf_lab.text.encoder import EncoderChoice
+from rlhf_lab.votes import proposals
 from rlhf_lab.votes.estimate import Estimator
 from rlhf_lab.votes.proposals import Aim
 from rlhf_lab.votes.words import grounds, headline
@@ -46,7 +47,6 @@ from rlhf_lab.votes.words import grounds, headline
 log = logging.getLogger(__name__)
 
 ENCODER, MAX_TOKENS = "sentence-transformers/all-MiniLM-L6-v2", 256
-PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,7 @@ class Options:
     label: str | None = None
     seed: int = 0
     device: str = "auto"
+    judge_tokens: int | None = None
 
 
 def audit(
@@ -74,6 +75,7 @@ def audit(
     scores: Sequence[Any] | None = None,
     judge: str | None = None,
     judge_url: str | None = None,
+    judge_tokens: int | None = None,
     text: str | None = None,
     label: str | None = None,
     encoder: str = ENCODER,
@@ -99,6 +101,7 @@ def audit(
         scores: Two columns, or two arrays, that score each row's sides a and b.
         judge: A reward model or language model whose opinion to add.
         judge_url: The OpenAI-compatible endpoint that serves `judge`.
+        judge_tokens: The most that it may write there for a verdict. By default, 4,096.
         text: For classes, the column of texts.
         label: For classes, the column of labels.
         encoder: The Hugging Face model that embeds texts.
@@ -109,7 +112,9 @@ def audit(
     """
     if unknown := mapping.keys() - HELP.keys():
         raise LabError(f"There is no argument {min(unknown)}. For columns: {', '.join(HELP)}.")
-    options = Options(encoder, max_tokens, judge, judge_url, scores, text, label, seed, device)
+    options = Options(
+        encoder, max_tokens, judge, judge_url, scores, text, label, seed, device, judge_tokens
+    )
     return run(source, out, checked, propose, aim, options, Arguments(**mapping))
 
 
@@ -117,21 +122,26 @@ def from_flags(file: PathLike, out: Path, checked: Any = None, **flags: Any) -> 
     """As `audit`, with errors that name the command's flags."""
     mapping = Flags(**{name: flags.pop(name) for name in HELP if name in flags})
     propose, aim = flags.pop("propose", 0), flags.pop("aim", "rate")
-    return run(file, out, checked, propose, aim, Options(**flags), mapping)
+    may_call = flags.pop("may_call", True)
+    return run(file, out, checked, propose, aim, Options(**flags), mapping, may_call)
 
 
 def reopen(folder: Path) -> File:
     """The data that this folder is an audit of, as it is now."""
-    record = _record(folder)
+    record = folders.repeatable(folder, RECORD)
     flags = record["options"]
     mapping = Flags(**{name: flags[name] for name in HELP if name in flags})
     return read_source(record["source"], mapping, flags.get("text"), flags.get("label"))
 
 
 def repeat(folder: Path, checked: Any = None, propose: int = 0) -> Findings:
-    """Bring an audit up to date with the answers in its `to_check.csv`, and any `checked`."""
-    record = _record(folder)
-    return from_flags(record["source"], folder, checked, propose=propose, **record["options"])
+    """Bring an audit up to date with the answers in its `to_check.csv`, and any `checked`.
+
+    A folder may be a stranger's, so this calls no endpoint: such a judge's opinions are cached.
+    """
+    record = folders.repeatable(folder, RECORD)
+    flags = record["options"] | {"propose": propose, "may_call": False}
+    return from_flags(record["source"], folder, checked, **flags)
 
 
 def run(
@@ -142,14 +152,17 @@ def run(
     aim: Aim,
     options: Options,
     mapping: Mapping,
+    may_call: bool = True,
 ) -> Findings:
     """Read, predict, estimate, write."""
     _validate(options, propose, aim, mapping)
-    opinions = Opinions(options.scores, options.judge, options.judge_url)
+    opinions = Opinions(
+        options.scores, options.judge, options.judge_url, options.judge_tokens, may_call
+    )
     rng = Stream(options.seed, "audit", pick_device(options.device))
     folder = None if out is None else Path(out).expanduser()
     if folder is not None:
-        folders.check_folder(folder, source, mapping)
+        folders.check_folder(folder, source, mapping, folders.OUTPUTS, folders.EXPORTS)
     votes = FileVotes(file := read_source(source, mapping, options.text, options.label))
     if not votes.table.counts.any():
         raise LabError(
@@ -171,11 +184,17 @@ def run(
             take_folder(store, keys, folder)
         estimator, stored = Estimator(votes.table, predicted), resolve(store, keys)
         judged = estimator.given(stored.checks)
-        proposing.draw(store, keys, stored, estimator, propose, aim, options.seed)
+        tally, checks = votes.table.counted.tally, stored.checks
+
+        def pick(count: int, frame: np.ndarray, rng: Stream) -> tuple[np.ndarray, np.ndarray]:
+            return proposals.propose(count, tally, estimator.predictions(checks), frame, aim, rng)
+
+        proposing.draw(store, keys, stored, tally.any(1), pick, propose, options.seed)
         stored = resolve(store, keys)
         found = Findings(keys, predicted, judged, stored, removal_bar(estimator, judged))
         found.to_check = proposing.to_check(store, keys, stored.open)
-        found.update(_provenance(source, folder, options, mapping), fingerprint=fingerprint(file))
+        found.update(folders.provenance("audit", source, folder, options, mapping))
+        found["fingerprint"] = fingerprint(file)
         found["proposed"] = len(found.to_check) if propose else 0
         found["train_command"] = _train_command(file, source, found, options, mapping)
         if folder is not None:
@@ -185,7 +204,6 @@ def run(
 
 def _write(folder: Path, found: Findings, store: CheckStore, keys: Keys) -> None:
     votes, made = keys.votes, folders.exports(keys.votes, found)
-    tables = {ALL_CHECKS: proposing.all_checks(store, keys)}
     found["files"] = [
         *(name for name in folders.OUTPUTS if found.annotators or name != "annotators.csv"),
         *made,
@@ -194,15 +212,7 @@ def _write(folder: Path, found: Findings, store: CheckStore, keys: Keys) -> None
     ]
     files = {name: export.content for name, export in made.items()}
     files["report.html"] = audit_page(votes, found).encode(errors="replace")
-    # Someone may have to_check.csv open, so it is left alone unless it has to change.
-    edited = (read_record(folder) or {}).get("fingerprint") != found.fingerprint
-    if found.proposed or edited or not (folder / TO_CHECK).exists():
-        tables[TO_CHECK] = found.to_check
-    for name, lines in tables.items():
-        tables[name] = proposing.with_peoples_work(
-            folder / name, lines, store, keys, name == TO_CHECK
-        )
-    folders.write(folder, found, store, tables, files)
+    folders.write(folder, found, store, keys, files)
 
 
 def summary(found: Findings, out: Path) -> str:
@@ -224,14 +234,11 @@ def _validate(options: Options, propose: int, aim: Aim, mapping: Mapping) -> Non
     def name(option: str) -> str:
         return mapping.option(option).removesuffix("=")
 
+    proposing.validate(propose, options, mapping)
     if options.max_tokens < 8:
         raise LabError(f"{name('max_tokens')} must be at least 8.")
-    if not isinstance(propose, int | np.integer) or propose < 0:
-        raise LabError(f"{name('propose')} must be a number of items to check.")
     if aim not in ("rate", "rows"):
         raise LabError(f"{name('aim')} must be rate or rows.")
-    if options.judge_url and not options.judge:
-        raise LabError(f"{name('judge_url')} needs {name('judge')}, the model's name there.")
 
 
 def read_source(
@@ -276,42 +283,3 @@ def _train_command(
     for name in filter(mapping.given, HELP):
         words += [f"env.columns.{name}=[{','.join(map(value, mapping.given(name)))}]"]
     return shlex.join(["rlhf-lab", "train", "env=chat", *words])
-
-
-def _provenance(source: Any, folder: Path | None, options: Options, mapping: Mapping) -> Entry:
-    """What it takes to repeat the audit, and the command that does. Data in memory has none."""
-    arrays = options.scores is not None and not isinstance(options.scores[0], str)
-    if arrays or not isinstance(source, str | os.PathLike):
-        return {"out": folder and str(folder)}
-    flags = {f.name: x for f in fields(options) if (x := getattr(options, f.name)) != f.default}
-    flags |= {name: mapping.given(name) for name in HELP if mapping.given(name)}
-    words = ["rlhf-lab", "audit", os.fspath(source), *(["--out", str(folder)] if folder else [])]
-    for name, value in flags.items():
-        values = map(str, value if isinstance(value, list | tuple) else [value])
-        words += [Flags().option(name), *values]
-    local = {"encoder"} if options.judge_url else {"encoder", "judge"}
-    flags |= {name: _anywhere(flags[name]) for name in local & flags.keys()}
-    command, out = shlex.join(words), folder and str(folder)
-    return {"source": _anywhere(source), "options": flags, "command": command, "out": out}
-
-
-def _anywhere(name: PathLike) -> str:
-    """A path or a pattern that holds in any working folder. A Hub's name stays as it is."""
-    path = Path(name).expanduser()
-    return str(path.absolute()) if path.exists() or "*" in str(name) else os.fspath(name)
-
-
-def _record(folder: Path) -> Entry:
-    if (record := read_record(folder)) is None:
-        raise LabError(
-            f"{folder} holds no audit. Make one with rlhf-lab audit FILE --out {folder}."
-        )
-    if not record.get("source"):
-        raise LabError(f"The audit in {folder} does not name a file. Audit the data again.")
-    if (source := Path(record["source"])).is_absolute() and not (
-        "*" in str(source) or source.exists()
-    ):
-        raise LabError(
-            f"{source} has moved. Run rlhf-lab audit FILE --out {folder}, and its checks follow."
-        )
-    return record

@@ -2,11 +2,13 @@
 
 import logging
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.data.checks.gathering import has_lines
 from rlhf_lab.data.checks.keys import Keys
@@ -15,21 +17,36 @@ from rlhf_lab.data.checks.store import CheckStore, Proposal, StoredRound, standi
 from rlhf_lab.data.checks.tables import CELL, item_id, read_lines
 from rlhf_lab.data.files.records import plain_name
 from rlhf_lab.data.files.tables import Column, Picker
-from rlhf_lab.votes.estimate import Estimator
-from rlhf_lab.votes.proposals import Aim, propose
+from rlhf_lab.data.mapping import Mapping
 
 log = logging.getLogger(__name__)
 
 Entry = dict[str, Any]
+# Given how many, and whether each item may be drawn: the items, and their chances of being a pick.
+Pick = Callable[[int, np.ndarray, Stream], tuple[np.ndarray, np.ndarray]]
+
+
+def validate(propose: int, options: Any, mapping: Mapping) -> None:
+    """The options that an audit and a ranking share."""
+
+    def name(option: str) -> str:
+        return mapping.option(option).removesuffix("=")
+
+    if not isinstance(propose, int | np.integer) or propose < 0:
+        raise LabError(f"{name('propose')} must be a number of items to check.")
+    if options.judge_url and not options.judge:
+        raise LabError(f"{name('judge_url')} needs {name('judge')}, the model's name there.")
+    if options.judge_tokens is not None and not (options.judge_url and options.judge_tokens > 0):
+        raise LabError(f"{name('judge_tokens')} must be above 0, and needs {name('judge_url')}.")
 
 
 def draw(
     store: CheckStore,
     keys: Keys,
     found: Resolved,
-    estimator: Estimator,
+    checkable: np.ndarray,
+    pick: Pick,
     count: int,
-    aim: Aim,
     seed: int,
 ) -> None:
     """Adds a round, so that `count` proposals wait with those that are still unanswered."""
@@ -37,11 +54,12 @@ def draw(
         return
     table, number = keys.table, max((one.number for one in store.rounds), default=0) + 1
     known = found.checks.checked | keys.mask(list(store.histories()))
-    tally, rng = table.counted.tally, Stream(seed, f"audit.round{number}")
-    frame = tally.any(1) & ~known
-    items, chances = propose(wanted, tally, estimator.predictions(found.checks), frame, aim, rng)
+    frame, rng = checkable & ~known, Stream(seed, f"audit.round{number}")
     if frame.sum() < count:
         log.warning(f"Only {frame.sum():,} {keys.votes.noun}s are left to check.")
+    if not frame.any():
+        return
+    items, chances = pick(min(wanted, int(frame.sum())), frame, rng)
     # Where the winner always comes first, the sides' order would give the vote away.
     swaps = (rng.uniform(len(items)) < (0 if table.sided else 0.5)).tolist()
     proposals = []
@@ -52,16 +70,15 @@ def draw(
         proposals.append(
             Proposal.model_validate({"shown": shown, "row": row, "chance": as_written} | then)
         )
-    if proposals:
-        store.rounds.append(
-            StoredRound(
-                number=number,
-                time=store.now(),
-                frame=keys.digests[frame].tobytes(),
-                known=[keys.of_item(item) for item in np.flatnonzero(known).tolist()],
-                proposals=proposals,
-            )
+    store.rounds.append(
+        StoredRound(
+            number=number,
+            time=store.now(),
+            frame=keys.digests[frame].tobytes(),
+            known=[keys.of_item(item) for item in np.flatnonzero(known).tolist()],
+            proposals=proposals,
         )
+    )
 
 
 def to_check(store: CheckStore, keys: Keys, waiting: list[str]) -> list[Entry]:

@@ -3,26 +3,19 @@
 import shlex
 
 from rlhf_lab.auditing.findings import IDENTICAL, NO_ANSWER, SPLIT, TIE, Findings
-from rlhf_lab.votes.words import LEAST_CHECKS
+from rlhf_lab.core.attributes import Attributes
+from rlhf_lab.votes.words import LEAST_CHECKS, some
 
 WIDE = 0.1  # an interval that more checks would be worth narrowing
 ROUND = 100  # checks to suggest at a time
-NAMED = 10
 WITH = {IDENTICAL: "identical sides", NO_ANSWER: "no answer", TIE: "a tie", SPLIT: "an even split"}
 
 
 def next_step(found: Findings) -> tuple[str, str | None]:
     """Advice, and a command that follows it."""
     items, command, (low, high) = f"{found.item}s", found.command, found.noise_rate_interval
-    if waiting := found.checks_waiting:
-        column = "winner" if found.item == "pair" else "label"
-        ask = f"Next, fill in the {column} of the {waiting:,} {items} in to_check"
-        if not found.proposed:
-            ask = f"Next, finish the {waiting:,} {items} that still wait. Fill in to_check"
-        if not (command and found.out):
-            return f"{ask}, and pass them as checked.", None
-        review = shlex.join(["rlhf-lab", "review", found.out])
-        return f"{ask}.csv and repeat this audit, or answer them in a browser:", review
+    if found.checks_waiting:
+        return finish_checks(found, items, "winner" if found.item == "pair" else "label", "audit")
     count = min(ROUND, found.pairs - found.checks - len(found.disagreements))
     if count <= 0 or (found.basis == "checks" and high - low <= WIDE):
         return "No more checks are needed for the rate.", None
@@ -34,6 +27,21 @@ def next_step(found: Findings) -> tuple[str, str | None]:
     if command:
         return f"{advice}:", f"{command} --propose {count}"
     return f"{advice}: pass propose={count}.", None
+
+
+def finish_checks(
+    found: Attributes, items: str, column: str, noun: str, shown: bool = True
+) -> tuple[str, str | None]:
+    """The next step while proposals wait, where a browser has something to be `shown`."""
+    ask = f"Next, fill in the {column} of the {found.checks_waiting:,} {items} in to_check"
+    if not found.proposed:
+        ask = f"Next, finish the {found.checks_waiting:,} {items} that still wait. Fill in to_check"
+    if not (found.get("command") and found.out):
+        return f"{ask}, and pass them as checked.", None
+    if not shown:
+        return f"{ask}.csv, and repeat this {noun}:", found.command
+    review = shlex.join(["rlhf-lab", "review", found.out])
+    return f"{ask}.csv and repeat this {noun}, or answer them in a browser:", review
 
 
 def training(found: Findings) -> str:
@@ -94,8 +102,8 @@ def reviewers(found: Findings) -> str:
     for one in found.disagreements:
         answers = ", ".join(f"{name}: {said}" for name, said in one["answers"].items())
         disputes.append(f"row {one['row']} ({answers})")
-    settle = f" They disagree on {_some(disputes)}. To settle one, edit all_checks.csv."
-    return f"{_some(found.reviewers)}." + settle * bool(disputes)
+    settle = f" They disagree on {some(disputes)}. To settle one, edit all_checks.csv."
+    return f"{some(found.reviewers)}." + settle * bool(disputes)
 
 
 def details(found: Findings) -> dict[str, str]:
@@ -130,7 +138,7 @@ def details(found: Findings) -> dict[str, str]:
 
 
 def _annotators(found: Findings) -> str:
-    named = [f"{kind}: {_some(found[kind])}" for kind in ("spammers", "adversaries") if found[kind]]
+    named = [f"{kind}: {some(found[kind])}" for kind in ("spammers", "adversaries") if found[kind]]
     few = sum(entry["error_rate"] is None for entry in found.annotators)
     counts = f"{len(found.annotators):,}" + (f", of whom {few:,} cannot be judged" if few else "")
     return "; ".join([counts, *(named or ["nobody is flagged"])]) + "."
@@ -155,8 +163,3 @@ def _leanings(found: Findings) -> dict[str, str]:
             wins = f"{lean['share']:.1%} of the {lean['votes']:,} votes where the sides differ"
             lines[name.title()] = f"The {side} wins {wins}{merit}: {verdict}."
     return lines
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - NAMED} more" if len(names) > NAMED else ""
-    return ", ".join(names[:NAMED]) + more

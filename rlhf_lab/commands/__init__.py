@@ -6,7 +6,7 @@ from typing import Any
 
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.terminal import say
-from rlhf_lab.data.mapping import HELP, Flags
+from rlhf_lab.data.mapping import BATTLE_HELP, HELP, Flags
 
 
 def parser() -> argparse.ArgumentParser:
@@ -22,6 +22,7 @@ def parser() -> argparse.ArgumentParser:
         ("report", _report, _report_arguments),
         ("dashboard", _dashboard, _dashboard_arguments),
         ("audit", _audit, _audit_arguments),
+        ("rank", _rank, _rank_arguments),
         ("review", _review, _review_arguments),
         ("labels", _labels, _labels_arguments),
         ("chat", _chat, _chat_arguments),
@@ -132,28 +133,19 @@ def _audit(file: str, out: Path | None, fail_above: float | None, **arguments: A
     from rlhf_lab.auditing.command import from_flags, summary
     from rlhf_lab.votes.words import against_limit
 
-    out = out or Path(f"{Path(file).name.partition('.')[0].replace('*', '')}-audit")
+    out = out or _named_after(file, "audit")
     given = {name: value for name, value in arguments.items() if value is not None}
     found = from_flags(file, out, **given)
-    if fail_above is not None and (why := against_limit(found.estimate, fail_above)):
-        say(summary(found, out))
-        raise LabError(why)
-    return summary(found, out)
+    why = None if fail_above is None else against_limit(found.estimate, fail_above)
+    return _gated(summary(found, out), why)
 
 
 def _audit_arguments(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("file", help="a table of preferences or classes; or .npz for trajectories")
     add("--out", type=Path, metavar="DIR", help="default: the file's name, with -audit")
-    add("--propose", type=_count, metavar="N", help="pick N items to check, in DIR/to_check.csv")
+    _add_checks(command, "an audit's folder, or any table of row and winner (or label)")
     add("--aim", choices=["rate", "rows"], help="narrow the rate (default), or put most rows right")
-    add(
-        "--checked",
-        nargs="+",
-        action="extend",
-        metavar="CSV",
-        help="that file filled in, an audit's folder, or any table of row and winner (or label)",
-    )
     add(
         "--fail-above",
         type=_share,
@@ -161,8 +153,7 @@ def _audit_arguments(command: argparse.ArgumentParser) -> None:
         help="exit with 1 unless checks prove the rate no higher",
     )
     add("--scores", nargs=2, metavar=("A", "B"), help="columns that score each row's two sides")
-    add("--judge", metavar="MODEL", help="add a reward model's or a language model's opinion")
-    add("--judge-url", metavar="URL", help="the OpenAI-compatible endpoint that serves it")
+    _add_judge(command, "add a reward model's or a language model's opinion")
     add("--text", metavar="COLUMN", help="for classes: the column of texts")
     add("--label", metavar="COLUMN", help="for classes: the column of labels")
     add(
@@ -173,15 +164,43 @@ def _audit_arguments(command: argparse.ArgumentParser) -> None:
     add("--max-tokens", type=_count, metavar="N", help="read of each text; default: 256")
     add("--seed", type=int, help="default: 0")
     _add_device(command)
-    mapping = command.add_argument_group("for other column names and labels")
-    for name, meaning in HELP.items():
-        mapping.add_argument(
-            Flags().option(name), nargs="+", action="extend", metavar="X", help=meaning
-        )
+    _add_mapping(command, HELP)
+
+
+def _rank(file: str, out: Path | None, fail_below: list[str] | None, **arguments: Any) -> str:
+    """rate the models in a file of battles, by judges' verdicts and a few checks"""
+    from rlhf_lab.ranking.command import IN_A_RUN, from_flags, is_run
+    from rlhf_lab.ranking.summary import against_rate, summary
+
+    try:
+        limit = fail_below and (fail_below[0], fail_below[1], _share(fail_below[2]))
+    except (ValueError, argparse.ArgumentTypeError):
+        raise LabError("--fail-below takes two models and a share, such as 0.5 or 50%.") from None
+    out = out or (Path(file) / IN_A_RUN if is_run(file) else _named_after(file, "ranking"))
+    given = {name: value for name, value in arguments.items() if value is not None}
+    found = from_flags(file, out, **given)
+    return _gated(summary(found, out), against_rate(found, *limit) if limit else None)
+
+
+def _rank_arguments(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("file", help="a table of model_a, model_b and winner; or a chat run's folder")
+    add("--out", type=Path, metavar="DIR", help="default: NAME-ranking, or RUN/ranking")
+    _add_checks(command, "a ranking's folder, or any table of row and winner")
+    add(
+        "--fail-below",
+        nargs=3,
+        metavar=("MODEL", "RIVAL", "RATE"),
+        help="exit with 1 unless checks prove that MODEL beats RIVAL at least so often",
+    )
+    _add_judge(command, "ask this model about the battles that have text and no verdict")
+    add("--seed", type=int, help="default: 0")
+    _add_device(command)
+    _add_mapping(command, BATTLE_HELP)
 
 
 def _review(**arguments: Any) -> str:
-    """check an audit's proposed rows in a browser, and bring the audit up to date"""
+    """check an audit's or a ranking's proposals in a browser, and bring it up to date"""
     from rlhf_lab.commands.review import review
 
     return review(**arguments)
@@ -189,7 +208,7 @@ def _review(**arguments: Any) -> str:
 
 def _review_arguments(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("folder", type=Path, metavar="DIR", help="of an audit that was made with --propose")
+    add("folder", type=Path, metavar="DIR", help="of an audit or a ranking made with --propose")
     add("--instruction", metavar="TEXT", help="tells people what makes an answer right")
     add("--host", default="127.0.0.1", help="default: this machine alone; 0.0.0.0: your network")
     add("--port", type=_port, help="default: the last one used, or 8642, or any that is free")
@@ -231,6 +250,39 @@ def _chat_arguments(command: argparse.ArgumentParser) -> None:
 def _add_metric(command: argparse.ArgumentParser) -> None:
     metrics = "score", "success_rate", "win_rate"
     command.add_argument("--metric", choices=metrics, default="score", help="default: score")
+
+
+def _named_after(file: str, kind: str) -> Path:
+    return Path(f"{Path(file).name.partition('.')[0].replace('*', '')}-{kind}")
+
+
+def _gated(summary: str, why_not: str | None) -> str:
+    """A command that fails its gate still says what it found."""
+    if why_not:
+        say(summary)
+        raise LabError(why_not)
+    return summary
+
+
+def _add_checks(command: argparse.ArgumentParser, others: str) -> None:
+    add = command.add_argument
+    add("--propose", type=_count, metavar="N", help="pick N items to check, in DIR/to_check.csv")
+    add("--checked", nargs="+", action="extend", metavar="CSV", help=f"that, filled in; {others}")
+
+
+def _add_judge(command: argparse.ArgumentParser, use: str) -> None:
+    add = command.add_argument
+    add("--judge", metavar="MODEL", help=use)
+    add("--judge-url", metavar="URL", help="the OpenAI-compatible endpoint that serves it")
+    add("--judge-tokens", type=_count, metavar="N", help="that it may write there; default: 4096")
+
+
+def _add_mapping(command: argparse.ArgumentParser, options: dict[str, str | None]) -> None:
+    mapping = command.add_argument_group("for other column names and labels")
+    for name, meaning in options.items():
+        mapping.add_argument(
+            Flags().option(name), nargs="+", action="extend", metavar="X", help=meaning
+        )
 
 
 def _add_project(command: argparse.ArgumentParser) -> None:

@@ -1,6 +1,7 @@
-"""`rlhf-lab review`: answers an audit's proposals in the labelling page."""
+"""`rlhf-lab review`: answers an audit's or a ranking's proposals in the labelling page."""
 
 import logging
+import shlex
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -17,13 +18,15 @@ from rlhf_lab.auditing.folder import locked
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.data.answers import AnswerLog, Question, question_texts
 from rlhf_lab.data.checks import reviews
-from rlhf_lab.data.checks.gathering import gather
+from rlhf_lab.data.checks.gathering import RANKING, TO_CHECK, gather, read_record
 from rlhf_lab.data.checks.keys import Keys
 from rlhf_lab.data.checks.resolving import resolve
 from rlhf_lab.data.file_votes import File, FileVotes
 from rlhf_lab.data.language.classes import Classes
 from rlhf_lab.data.preferences.base import TextPreferences
 from rlhf_lab.engine.signals import StopRequests
+from rlhf_lab.ranking import command as ranking
+from rlhf_lab.ranking.summary import summary as ranking_summary
 
 log = logging.getLogger(__name__)
 
@@ -34,12 +37,32 @@ TWICE = 3  # one question in so many goes to a second reviewer too, if there is 
 def review(
     folder: Path, instruction: str | None = None, host: str = "127.0.0.1", port: int | None = None
 ) -> str:
-    """Serves the page until every item is answered or Ctrl-C is pressed, then repeats the audit."""
-    with closing(open_review(folder, keys := Keys(FileVotes(reopen(folder))))) as answers:
+    """Serves the page until every item is answered or Ctrl-C is pressed, then repeats the audit
+    or the ranking. A chat run's folder stands for the ranking in it.
+    """
+    if of_a_run := ranking.is_run(folder):
+        run, folder = folder, folder / ranking.IN_A_RUN
+    ranks = read_record(folder, RANKING) is not None
+    if of_a_run and not ranks:
+        line = shlex.join(["rlhf-lab", "rank", str(run), "--propose", "100"])
+        raise LabError(f"This run has nothing to review yet. First pick some battles: {line}")
+    keys = Keys(_battles(folder) if ranks else FileVotes(reopen(folder)))
+    with closing(open_review(folder, keys)) as answers:
         if answers.open_questions() or answers.second_opinions_wanted() or answers.skipped():
             _ask(answers, instruction or _instruction(keys.votes.file), host, port)
-    log.info("Bringing the audit up to date.")
+    log.info(f"Bringing the {'ranking' if ranks else 'audit'} up to date.")
+    if ranks:
+        return ranking_summary(ranking.repeat(folder), folder)
     return summary(repeat(folder), folder)
+
+
+def _battles(folder: Path) -> FileVotes:
+    if not (votes := ranking.reopen(folder)).shows_text:
+        raise LabError(
+            f"These battles have no responses to show. Fill in the winners in {folder / TO_CHECK}, "
+            "and repeat the ranking."
+        )
+    return votes
 
 
 def open_review(folder: Path, keys: Keys) -> AnswerLog:
@@ -47,7 +70,7 @@ def open_review(folder: Path, keys: Keys) -> AnswerLog:
     with locked(folder):
         store = gather(keys, folder=folder)
         if not store.rounds:
-            raise LabError(f"{folder} has no proposals. Repeat its audit with --propose 100.")
+            raise LabError(f"{folder} has no proposals. Repeat its command with --propose 100.")
         store.write(folder)  # what was typed in before this review must count as older
         answers = AnswerLog(folder / reviews.NAME, upgrade=True)
         questions = list(_questions(keys, resolve(store, keys).open))

@@ -45,6 +45,11 @@ class FileVotes:
         self.item, self.mirrored = table.item[self.first_vote], table.mirrored[self.first_vote]
         self.rows = votes.row[table.first]
 
+    @property
+    def tally(self) -> np.ndarray:
+        """[items, choices]: the votes that a check would judge. An item with none needs none."""
+        return self.table.tally
+
     def choice_in(self, row: int, answer: str) -> int | None:
         """What an answer about this row means; None if it is no answer that fits."""
         shown = self.shown_choice(answer)

@@ -32,6 +32,7 @@ VOTES = Limit(5_000_000, "votes", "Split it.")
 COLUMNS = Limit(16_384, "columns", "Keep those that are needed.")  # as in Excel
 CELLS = Limit(200_000_000, "cells", "Keep the columns that are needed.")
 ANNOTATORS = Limit(25_000, "annotators", "If that column does not say who voted, ignore it.")
+MODELS = Limit(1_000, "models", "Check that those columns name models, or rank fewer at once.")
 TEXT = Limit(16_000_000, "characters in a text", "Shorten it.")
 LINE = Limit(64 * MIB, "bytes in a line", "Shorten it, or give each record a line.")
 FILE = Limit(16 * GIB, "bytes unpacked", "Split it.")

@@ -170,9 +170,13 @@ class Mapping:
         )
 
 
-# Each option's line in the docstring is also its help on the command line.
-_DESCRIBED = dict(re.findall(r"^ +(\w+): (.+)$", Mapping.__doc__ or "", re.MULTILINE))
-HELP = {field.name: _DESCRIBED.get(field.name) for field in fields(Mapping)}
+def _described(options: type[Mapping]) -> dict[str, str | None]:
+    """Each option's line in the docstring is also its help on the command line."""
+    lines = dict(re.findall(r"^ +(\w+): (.+)$", options.__doc__ or "", re.MULTILINE))
+    return {field.name: lines.get(field.name) for field in fields(options)}
+
+
+HELP = _described(Mapping)
 
 
 class Flags(Mapping):
@@ -187,6 +191,37 @@ class Arguments(Mapping):
 
     def option(self, name: str, value: str = "") -> str:
         return f"{name}={value if re.fullmatch(r'-?[0-9]*', value) else repr(value)}"
+
+
+@dataclass(frozen=True)
+class BattleMapping(Mapping):
+    """The same for battles.
+
+    Args:
+        model_a: The column that names the first model.
+        model_b: The column that names the second.
+        id: The column in which all the verdicts on one battle have the same value.
+    """
+
+    model_a: Names = None
+    model_b: Names = None
+    id: Names = None
+
+
+_OF_OTHER_LAYOUTS = "chosen", "rejected", "responses", "rating", "rank", "order"
+BATTLE_HELP = {
+    name: meaning or HELP.get(name)
+    for name, meaning in _described(BattleMapping).items()
+    if name not in _OF_OTHER_LAYOUTS
+}
+
+
+class BattleFlags(BattleMapping, Flags):
+    """As `rlhf-lab rank` takes it."""
+
+
+class BattleArguments(BattleMapping, Arguments):
+    """As `rlhf_lab.rank` takes it."""
 
 
 def names_a_side(label: str) -> bool:

@@ -23,6 +23,8 @@ class Opinions:
     scores: Sequence[Any] | None = None
     judge: str | None = None
     judge_url: str | None = None
+    judge_tokens: int | None = None
+    may_call: bool = True  # whether an endpoint is asked for what the cache lacks
 
     def __bool__(self) -> bool:
         return self.scores is not None or bool(self.judge)
@@ -41,7 +43,7 @@ class Opinions:
         if self.judge:
             if not isinstance(file, TextPreferences):
                 raise LabError("A judge reads text, and this data holds trajectories.")
-            found["judge"] = judge_margins(self.judge, self.judge_url, file, votes, device)
+            found["judge"] = judge_margins(self, file, votes, device)
         return found
 
     def by_row(
@@ -77,15 +79,16 @@ def score_margins(
 
 
 def judge_margins(
-    model: str, url: str | None, file: TextPreferences, votes: FileVotes, device: torch.device
+    asked: Opinions, file: TextPreferences, votes: FileVotes, device: torch.device
 ) -> np.ndarray:
     """For each pair. Those on which no vote takes a side are not asked about."""
-    from rlhf_lab.text.judge import judge
+    from rlhf_lab.text.judge import opinions
 
-    margin, asked = np.zeros(votes.table.items), votes.table.tally.any(1)
-    rows = votes.rows[asked]
-    odds = judge(model, [file.contents(row) for row in rows], url, device)
-    margin[asked] = np.where(votes.mirrored[rows], -odds, odds)
+    margin, voted = np.zeros(votes.table.items), votes.table.tally.any(1)
+    triples = [file.contents(row) for row in votes.rows[voted]]
+    settings = asked.judge_url, device, asked.judge_tokens, asked.may_call
+    odds = np.nan_to_num(opinions(str(asked.judge), triples, *settings))
+    margin[voted] = np.where(votes.mirrored[votes.rows[voted]], -odds, odds)
     return margin
 
 

@@ -1,8 +1,10 @@
 """A language model behind an OpenAI-compatible endpoint."""
 
 import json
+import math
 import os
 import re
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from multiprocessing.pool import ThreadPool
@@ -16,12 +18,18 @@ if TYPE_CHECKING:
 
 PATHS = {"chat": "/chat/completions", "completions": "/completions"}
 GO_ON = "The answers so far are cached: run the command again when it is back."
+OF_ONE_PROMPT = 400, 413, 422  # statuses with which a prompt may be refused, as for its content
+# How OpenAI, vLLM and Gemini say that the prompt and the limit on new tokens do not both fit.
+NO_ROOM = re.compile(r"(?i)context.(length|window|size)|too large|maximum number of tokens")
+PAUSE = re.compile(r'"retryDelay":\s*"([\d.]+)s"')  # Gemini's, which the client does not read
+LONGEST_PAUSE = 120  # seconds. A longer one is for a day's quota
 
 
 class Completion(NamedTuple):
     text: str  # without any thinking
     cut_off: bool  # by the limit on tokens, or by a content filter
     top_logprobs: Sequence[dict[str, float]] = ()  # for each token, where the endpoint gave them
+    refusal: str = ""  # why the endpoint would not take the prompt
 
 
 class Endpoint:
@@ -42,6 +50,7 @@ class Endpoint:
         retries: Further tries after a timeout, a rate limit or a server's error.
         concurrency: Requests at once.
         logprobs: Whether to ask a chat model for the likeliest tokens at each position.
+        skip_refused: Whether a prompt that is refused gets a `refusal`, instead of ending the job.
     """
 
     def __init__(
@@ -54,6 +63,7 @@ class Endpoint:
         retries: int = 5,
         concurrency: int = 4,
         logprobs: bool = False,
+        skip_refused: bool = False,
     ) -> None:
         _check_address(url, key_variable)
         self.path = PATHS[api]
@@ -61,7 +71,8 @@ class Endpoint:
         self.url = self.base_url + self.path
         self.model, self.chat, self.key_variable = model, api == "chat", key_variable
         self.timeout, self.retries, self.concurrency = timeout, retries, concurrency
-        self.logprobs = logprobs
+        self.logprobs, self.skip_refused = logprobs, skip_refused
+        self.crowding = math.inf  # the length of the shortest prompt that left too little room
         self.refused: set[str] = set()  # parameters that this model has turned down
 
     def completions(self, prompts: Sequence[str], max_tokens: int) -> Iterator[Completion | None]:
@@ -95,7 +106,9 @@ class Endpoint:
             http_client=openai.DefaultHttpxClient(follow_redirects=False),
         )
 
-    def _ask(self, client: "openai.OpenAI", prompt: str, max_tokens: int) -> Completion:
+    def _ask(
+        self, client: "openai.OpenAI", prompt: str, max_tokens: int, pauses: int = 0
+    ) -> Completion:
         import openai
 
         request = self._request(prompt, max_tokens)
@@ -106,24 +119,45 @@ class Endpoint:
             raise LabError(f"{self.url} gave no answer ({cause}). {GO_ON}") from None
         except openai.APIStatusError as error:
             status, body = error.status_code, error.response.text
-        if self.chat and status == 400 and (refused := _refused_parameters(body) & set(request)):
-            self.refused |= refused
-            return self._ask(client, prompt, max_tokens)
+        if self.chat and status in (403, *OF_ONE_PROMPT) and self._adapt(prompt, request, body):
+            return self._ask(client, prompt, max_tokens, pauses)
+        pause = PAUSE.search(body) if status == 429 and pauses < self.retries else None
+        if pause and float(pause[1]) <= LONGEST_PAUSE:
+            time.sleep(float(pause[1]))
+            return self._ask(client, prompt, max_tokens, pauses + 1)
         advice = "Check the url, the api and the model's name."
-        if status in (401, 403):
+        if status in (401, 403) or "API key" in body:  # Gemini answers a wrong one with 400
             advice = f"Check the key in {self.key_variable}."
+        elif status in OF_ONE_PROMPT and self.skip_refused:
+            return Completion("", True, refusal=f"{status} ({self._quote(body)})")
+        elif "insufficient_quota" in body:
+            advice = "The answers so far are cached: add credit, and run the command again."
         elif status in (408, 409, 429) or status >= 500:
             advice = GO_ON
         raise LabError(f"{self.url} answered {status} ({self._quote(body)}). {advice}")
 
+    def _adapt(self, prompt: str, request: dict[str, Any], error: str) -> bool:
+        """Whether the error shows how a request might pass, as the next ones then will."""
+        if refused := _refused_parameters(error) & set(request):
+            self.refused |= refused
+            return True
+        if NO_ROOM.search(error) and {"max_tokens", "max_completion_tokens"} & set(request):
+            self.crowding = min(self.crowding, len(prompt))
+            return True
+        return False
+
     def _request(self, prompt: str, max_tokens: int) -> dict[str, Any]:
-        """Reasoning models refuse `max_tokens`, and some other servers ignore its successor."""
+        """Reasoning models refuse `max_tokens`, and some other servers ignore its successor.
+
+        With no limit, a server writes up to the end of its window.
+        """
         request: dict[str, Any] = {"model": self.model}
         request |= (
             {"messages": [{"role": "user", "content": prompt}]} if self.chat else {"prompt": prompt}
         )
         limit = "max_completion_tokens" if "max_tokens" in self.refused else "max_tokens"
-        request[limit] = max_tokens
+        if len(prompt) < self.crowding:
+            request[limit] = max_tokens
         if "temperature" not in self.refused:
             request["temperature"] = 0
         if self.logprobs and "logprobs" not in self.refused:
@@ -132,12 +166,16 @@ class Endpoint:
 
     def _read(self, reply: str) -> Completion:
         with suppress(ValueError, LookupError, TypeError, AttributeError):
-            choice = json.loads(reply)["choices"][0]
+            fields = json.loads(reply)
+            choice = fields["choices"][0] if fields.get("choices") or "usage" not in fields else {}
+            reason = choice.get("finish_reason") or ""
+            if not choice or reason.startswith("content_filter"):  # Gemini then sends no message
+                return Completion("", True)
             text = (choice["message"].get("content") if self.chat else choice["text"]) or ""
             tokens = (choice.get("logprobs") or {}).get("content") or []
             return Completion(
                 without_thinking(text),
-                choice.get("finish_reason") in ("length", "content_filter"),
+                reason == "length",
                 [{t["token"]: t["logprob"] for t in at.get("top_logprobs") or []} for at in tokens],
             )
         raise LabError(f"{self.url} sent no completion, but: {self._quote(reply)}")
@@ -157,10 +195,11 @@ def without_thinking(text: str) -> str:
 
 
 def _refused_parameters(error: str) -> set[str]:
-    """Those that an error calls unsupported, and that a request can do without."""
+    """Those that an error turns down, and that a request can do without."""
+    named = {"logprobs"} if "logprobs" in error.lower() else set()  # each host has its own words
     if not re.search(r"(?i)unsupported|not support", error):
-        return set()
-    named = {name for name in ("temperature", "logprobs") if name in error}
+        return named
+    named |= {"temperature"} if "temperature" in error else set()
     return named | ({"max_tokens"} if "max_completion_tokens" in error else set())
 
 

@@ -35,15 +35,21 @@ def propose(
         place = np.argsort((tally * right).sum(1) - votes, stable=True).argsort()
         value = 1.0 * (place < max(round((1 - UNGUIDED) * count), 1))
     share = (1 - UNGUIDED) * value / value.sum() + UNGUIDED * votes / votes.sum()
+    picked, chance = sample(count, share, rng)
+    return items[picked], chance
+
+
+def sample(count: int, share: np.ndarray, rng: Stream) -> tuple[np.ndarray, np.ndarray]:
+    """Places in `share`, which sums to 1, in random order; and their chances of being a pick."""
     included = count * share
     while included.max() > 1:
         sure = included >= 1
         included = np.where(sure, 1, share * (count - sure.sum()) / (share[~sure].sum() or 1))
 
     # Evenly spaced points on the shuffled chances give each item exactly its own.
-    order = rng.permutation(len(items)).cpu().numpy()
+    order = rng.permutation(len(share)).cpu().numpy()
     points = float(rng.uniform(1)) + np.arange(count)
     hit = np.searchsorted(included[order].cumsum(), points, "right").clip(max=len(order) - 1)
     picked = order[np.unique(hit)]
     picked = picked[rng.permutation(len(picked)).cpu().numpy()]
-    return items[picked], included[picked] / count
+    return picked, included[picked] / count

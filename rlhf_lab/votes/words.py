@@ -12,6 +12,7 @@ Basis = Literal["checks", "picked checks", "votes", "model", "upper bound", "not
 LEAST_CHECKS = 10  # of items with votes; fewer say too little about the others
 FEW_VOTES = 10  # below this, an annotator's rate is mostly the prior's, and is not shown
 NEGLIGIBLE = 0.005  # a lower end that is not worth stating
+NAMED = 10  # in a list
 FITTED = "It was fitted to them, so it misses any wrong ones that it has memorised."
 
 
@@ -81,14 +82,23 @@ def grounds(found: "NoiseEstimate") -> str:
     return f"{model} Its own mistakes on close calls are left out of the rate."
 
 
+def gate(
+    interval: tuple[float, float], limit: float, proven: bool
+) -> Literal["within", "over", "unknown"]:
+    """Only an interval that proposed checks have `proven` can pass, and only as a whole."""
+    low, high = interval
+    return "over" if low > limit else "within" if proven and high <= limit else "unknown"
+
+
 def against_limit(found: "NoiseEstimate", limit: float) -> str | None:
     """Why the rate cannot be vouched to be within the limit. Without checks, it never can."""
     low, high = found.interval
-    if low > limit:
+    verdict = gate(found.interval, limit, found.basis == "checks")
+    if verdict == "over":
         return (
             f"The labels are too noisy: at least {low:.1%} are wrong, and the limit is {limit:.1%}."
         )
-    if found.basis == "checks" and high <= limit:
+    if verdict == "within":
         return None
     why = (
         f"may be as high as {high:.1%}"
@@ -128,6 +138,11 @@ def annotator_table(found: "NoiseEstimate", names: Sequence[Any]) -> list[dict[s
             {"annotator": names[at], "labels": int(labels[at]), **cells, "verdict": verdict}
         )
     return [line for line in lines if line["annotator"] != ""]
+
+
+def some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - NAMED:,} more" if len(names) > NAMED else ""
+    return ", ".join(names[:NAMED]) + more
 
 
 def _reviewers(found: "NoiseEstimate") -> str:

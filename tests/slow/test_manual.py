@@ -75,6 +75,8 @@ PAGES = sorted(p for p in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if any(c
 def test_the_commands_of_a_page_work(page, tiny, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_lines(tmp_path / "preferences.jsonl", text_rows(10)[0])
+    models = {"model_a": "new", "model_b": "old"}
+    write_lines(tmp_path / "battles.jsonl", [row | models for row in text_rows(10)[0]])
     (tmp_path / "prompts.txt").write_text("".join(f"the {noun}\n" for noun in NOUNS))
     run = train([], tiny, tmp_path / "runs/first", runs=True)
     (tmp_path / "labels.npz").write_bytes((run / "labels.npz").read_bytes())

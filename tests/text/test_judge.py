@@ -9,9 +9,11 @@ import torch
 import transformers
 
 from rlhf_lab import LabError
+from rlhf_lab.core.rng import CPU
 from rlhf_lab.text import hub
 from rlhf_lab.text import judge as judging
-from rlhf_lab.text.judge import judge
+from rlhf_lab.text.judge import judge, opinions
+from tests import mock_hosts
 from tests.mock_endpoint import endpoint
 
 TRIPLES = [("the rice", "bad", "very good"), ("a ship", "nice old ship", "today")]
@@ -87,6 +89,7 @@ def test_a_model_that_cannot_judge_is_refused(name, message, tiny):
     [
         *("{}", "**{}**.", "Response {}\n\nA good one.", "<think>A or B?</think> {}"),
         *("A close call, but {} is better.", "The answer is {} because of it.", "Verdict: [[{}]]"),
+        *("While both try, {} is better.", "Neither is good, but {} is better.", "I prefer {}."),
     ],
 )
 def test_an_endpoints_verdict_is_read_as_models_write_it(reply):
@@ -107,13 +110,87 @@ def test_a_taste_for_the_first_position_cancels_and_probabilities_are_used():
         assert judge("first", TRIPLES, server.url).tolist() == [0, 0]
 
 
-def test_a_reply_without_a_verdict_is_reported_and_asked_for_again(caplog):
+@pytest.mark.parametrize(
+    ("reply", "odds"),
+    [
+        ("I do not think Response {poor} is better. My choice: {good}", 2),
+        ("At first {poor} is better, but in the end {good} is better.", 2),
+        ("I don't think {poor} is better.", np.nan),
+        ("It is hard to say whether {poor} is better.", np.nan),
+    ],
+)
+def test_a_side_that_is_only_mentioned_does_not_win(reply, odds):
+    def chatty(question):
+        if "ship" in question:
+            return "A"
+        return reply.format(good=(good := fair(question)), poor="AB"[good == "A"])
+
+    with endpoint(chatty) as server:
+        found = opinions(uuid4().hex, TRIPLES, server.url, CPU)
+    assert found[0] == pytest.approx(odds, nan_ok=True)
+
+
+def test_no_reply_is_paid_for_twice_but_a_cut_off_one_under_another_limit(caplog):
     unsure = {"bad": "A hard one.", "today": ("B", {"finish_reason": "length"})}
     with endpoint(lambda asked: unsure.get(responses(asked)[0], fair(asked))) as server:
         assert judge("unsure", TRIPLES, server.url).tolist() == [1, -1]
-        assert "2 of unsure's 4 replies" in caplog.text
+        assert "2 of unsure's 4 replies" in caplog.text and "cut off at 4,096" in caplog.text
         unsure.clear()
-        assert judge("unsure", TRIPLES, server.url).tolist() == [2, -2]
-    assert len(server.requests) == 6
+        assert judge("unsure", TRIPLES, server.url).tolist() == [1, -1]
+        assert len(server.requests) == 4
+        assert judge("unsure", TRIPLES, server.url, max_new_tokens=9000).tolist() == [1, -2]
+    assert [request[3]["max_tokens"] for request in server.requests[4:]] == [9000]
     with endpoint(lambda _: "Both.") as server, pytest.raises(LabError, match="not A or B"):
         judge("mute", TRIPLES, server.url)
+
+
+@pytest.mark.parametrize("host", mock_hosts.HOSTS, ids=lambda host: host.__name__)
+def test_a_host_is_asked_as_it_allows_and_a_pair_that_it_refuses_has_no_opinion(host, caplog):
+    triples = [*TRIPLES, ("forbidden", "bad", "good"), ("word " * 9000, "bad", "good")]
+    expected, paid = [2, -2, 2 if host is mock_hosts.vllm else np.nan, np.nan], []
+
+    def billing(body):
+        reply = host(body)
+        paid.extend([body["messages"][0]["content"]] * (not reply or reply[0] == 200))
+        return reply
+
+    with endpoint(fair, host=billing) as server:
+        for _ in range(2):
+            found = opinions(host.__name__, triples, server.url, CPU)
+            assert found == pytest.approx(expected, nan_ok=True)
+    assert len(paid) == len(set(paid)) >= 4
+    assert "were refused, as with 400" in caplog.text
+
+
+def test_a_pause_that_gemini_asks_for_is_kept(monkeypatch):
+    pauses = []
+    monkeypatch.setattr("time.sleep", pauses.append)
+    with endpoint(fair, host=lambda _: None if 37 in pauses else mock_hosts.GEMINI_BUSY) as server:
+        assert judge("busy", TRIPLES, server.url).tolist() == [2, -2]
+
+
+@pytest.mark.parametrize(
+    ("reply", "message"),
+    [
+        (mock_hosts.GEMINI_WRONG_KEY, "Check the key"),
+        (mock_hosts.OPENAI_NO_CREDIT, "add credit"),
+        (mock_hosts.VLLM_NO_TEMPLATE, "32 were refused.*chat template"),
+    ],
+)
+def test_what_would_fail_every_request_ends_the_job_early(reply, message, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda _: None)
+    with endpoint(host=lambda _: reply) as server, pytest.raises(LabError, match=message):
+        judge(uuid4().hex, [(str(at), "bad", "good") for at in range(500)], server.url)
+    assert len(server.requests) <= 32
+
+
+def test_what_was_paid_for_before_a_failure_is_kept():
+    triples = [(str(at), "bad", "good") for at in range(5)]
+    with endpoint(fair, host=lambda body: (404, {}, "") if broken(body) else None) as server:
+        broken = lambda body: "[Prompt]\n4" in body["messages"][0]["content"]  # noqa: E731
+        with pytest.raises(LabError, match="404"):
+            judge("broken", triples, server.url)
+        answered = {str(one[3]) for one in server.requests if not broken(one[3])}
+        broken, before = lambda _: False, len(server.requests)
+        assert judge("broken", triples, server.url).tolist() == [2] * 5
+    assert answered and answered.isdisjoint(str(one[3]) for one in server.requests[before:])

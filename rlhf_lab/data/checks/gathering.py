@@ -1,4 +1,4 @@
-"""From an audit's folder and any other tables to one store. Nothing is written here."""
+"""From an audit's or a ranking's folder, and any other tables, to one store. It writes nothing."""
 
 import json
 import logging
@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 FORMAT = 3  # of an audit's folder
 RECORD, ALL_CHECKS, TO_CHECK = "audit.json", "all_checks.csv", "to_check.csv"
+RANKING = "ranking.json"  # the record of a ranking's folder
+FORMATS = {RECORD: FORMAT, RANKING: 1}
 CHECKER = "check"  # as an annotator
 FileT = TypeVar("FileT", bound=Preferences)
 
@@ -38,14 +40,14 @@ def gather(keys: Keys, checked: Any = None, folder: Path | None = None) -> Check
     That is an audit's folder, a table, its path, several paths, or a dict from rows to answers. An
     audit's own table brings all the checks of its folder.
     """
-    store = _from_folder(keys, folder) if folder and read_record(folder) else CheckStore()
+    store = _from_folder(keys, folder) if folder and _has_record(folder) else CheckStore()
     for table in _tables(checked):
         if not isinstance(table, str | os.PathLike):
             take_table(store, keys, table)
             continue
         path = Path(table).expanduser().resolve()
         home = path.parent if path.name in (TO_CHECK, ALL_CHECKS, stores.NAME) else path
-        if not (home.is_dir() and read_record(home) and path.exists()):
+        if not (home.is_dir() and _has_record(home) and path.exists()):
             take_table(store, keys, table, str(path))
         elif not (folder and folder.exists() and home.samefile(folder)):
             store.merge(_from_folder(keys, home))
@@ -92,15 +94,15 @@ def as_table(votes: Votes) -> list[dict[str, Any]]:
     return [{"row": row, "winner": WINNERS[label]} for row, label in given]
 
 
-def read_record(folder: Path) -> dict[str, Any] | None:
-    """The folder's `audit.json`, if it has one."""
-    if not (path := folder / RECORD).is_file():
+def read_record(folder: Path, name: str = RECORD) -> dict[str, Any] | None:
+    """The folder's `audit.json` or `ranking.json`, if it has that one."""
+    if not (path := folder / name).is_file():
         return None
     try:
         record = json.loads(path.read_bytes())
-        newer = record["format"] > FORMAT
+        newer = record["format"] > FORMATS[name]
     except (ValueError, KeyError, TypeError) as error:
-        raise LabError(f"{path} is damaged, or is not from an audit.") from error
+        raise LabError(f"{path} is damaged, or is not from rlhf-lab.") from error
     if newer:
         raise LabError(f"{path} has a newer format than this version reads. Upgrade.")
     return record
@@ -125,11 +127,15 @@ def has_lines(table: Path) -> bool:
     )
 
 
+def _has_record(folder: Path) -> bool:
+    return any(read_record(folder, name) for name in FORMATS)
+
+
 def _from_folder(keys: Keys, folder: Path) -> CheckStore:
-    store, record = CheckStore(), read_record(folder) or {}
+    store, record = CheckStore(), read_record(folder)
     if (folder / stores.NAME).is_file():
         store = CheckStore.read(folder)
-    elif record["format"] < FORMAT:
+    elif record and record["format"] < FORMAT:
         logs, tables = audits.checks_by_row(folder, record, fingerprint(keys.votes.file))
         for path in tables:
             take_table(store, keys, path, path.name, same_data=True)

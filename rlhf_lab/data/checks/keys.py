@@ -14,7 +14,7 @@ from rlhf_lab.votes.table import NO_SIDE
 class Keys:
     def __init__(self, votes: FileVotes) -> None:
         self.votes, self.table = votes, votes.table
-        self.voted = self.table.tally.sum(1) > 0
+        self.voted = votes.tally.sum(1) > 0
         # One number for each item, so that a round can record a million of them.
         self.digests = (self.table.ids[:, 0] * 31 + self.table.ids[:, -1]).astype("<i8")
 
@@ -48,7 +48,7 @@ class Keys:
     def tally(self, shown: str) -> dict[str, float]:
         """The votes for each winner. An item that is gone has none."""
         item = self.item(shown)
-        counts = [] if item is None else self.table.tally[item].tolist()
+        counts = [] if item is None else self.votes.tally[item].tolist()
         return {
             name: n for name, n in zip(self.winners(in_order(shown)), counts, strict=False) if n
         }

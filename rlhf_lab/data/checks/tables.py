@@ -138,7 +138,7 @@ class _Reader:
         if by_row := not shown:
             if not 0 <= row < len(self.votes.ids):
                 raise LabError(
-                    f"{cells.where}: with no item_id, row must be a row of the audited data, from "
+                    f"{cells.where}: with no item_id, row must be a row of the data, from "
                     f"0 to {len(self.votes.ids) - 1}, not {cells.text(ROW)[:20]!r}."
                 )
             shown = self.keys.of_row(row)

@@ -49,14 +49,14 @@ class Grid(Table):
         for line in self._lines():
             cells, where = line.cells, f"{self.name}, line {line.number}"
             line.names, line.is_header = names, line.number == self.header_line
-            filled = [at for at, cell in enumerate(cells) if cell is not None and str(cell).strip()]
+            filled = _filled(cells)
             if line.number <= self.header_line or not filled:
                 yield line, None
             elif len(header) > 1 and _is_header(cells, header):
                 names, line.is_header = [str(cell) for cell in cells], True  # perhaps reordered
                 self.repeated_headers += 1
                 yield line, None
-            elif filled[-1] >= len(names):
+            elif filled > len(names):
                 raise LabError(f"{where} has {len(cells)} cells, but the header has {len(names)}.")
             else:
                 limits.CELLS.check(size := size + len(names), self.name)
@@ -155,6 +155,11 @@ class Delimited(Grid):
                 yield plain_line(line)
 
         while first := ahead.popleft() if ahead else next(lines, ""):
+            plain = '"' not in first and not self.spaced and len(first) < limits.TEXT.most
+            if plain and number > self.header_line:  # most lines, and quicker than a csv.reader
+                yield Line(number, plain_line(first)[:-1].split(self.delimiter), first)
+                number += 1
+                continue
             taken, cells = [first], list[str]()
             if number > self.header_line:
                 cells, count = self._cells(feed(taken), plain_line(first), number)
@@ -184,8 +189,16 @@ class Delimited(Grid):
         return (bare, 1) if unquoted_tsv and swallowed else (cells, reader.line_num)
 
 
+def _filled(cells: list[Any]) -> int:
+    """How many there are, up to the last that is not empty."""
+    count = len(cells)
+    while count and (cells[count - 1] is None or not str(cells[count - 1]).strip()):
+        count -= 1
+    return count
+
+
 def _is_header(cells: list[Any], header: set[str]) -> bool:
-    names = (plain_name(str(cell or "")[:200]) for cell in cells)
-    return all(name in header for name in names) and header == {
-        plain_name(str(cell or "")) for cell in cells
-    }
+    for cell in cells:
+        if plain_name(str(cell or "")[:200]) not in header:
+            return False
+    return header == {plain_name(str(cell or "")) for cell in cells}

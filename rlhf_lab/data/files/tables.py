@@ -45,7 +45,7 @@ class Column:
         return fields[key[0]] if key else default
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Row:
     where: str  # the file and the line, for messages
     line: int
@@ -85,6 +85,7 @@ class Picker:
     def __init__(self, columns: Sequence[Column], ignore: Collection[str] = ()) -> None:
         self.columns, self.ignore = columns, set(map(plain_name, ignore))
         self.found: dict[tuple[str, ...], list[Key | None]] = {}
+        self.present: dict[tuple[str, ...], list[tuple[int, Key]]] = {}
 
     def open(self, source: Any, encoding: str | None = None) -> Table:
         """The source as a table that has the needed columns."""
@@ -93,9 +94,13 @@ class Picker:
         return table
 
     def __call__(self, record: Record, number: int = 0) -> Row:
-        if (keys := self.found.get(names := tuple(as_object(record).fields))) is None:
+        if (keys := self.found.get(names := tuple(fields := as_object(record).fields))) is None:
             keys = self.found[names] = self._keys(names)
-        values = [key and value_at(record.fields, key) for key in keys]
+            self.present[names] = [(at, key) for at, key in enumerate(keys) if key]
+        values: list[Any] = [None] * len(keys)
+        for at, key in self.present[names]:
+            plain = type(value := fields[key[0]]) is str and len(key) == 1
+            values[at] = value if plain else value_at(fields, key)
         return Row(record.where, record.line, values, keys, number)
 
     def takes(self, name: str) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.data import limits
 from rlhf_lab.data.files.messages import parsed
-from rlhf_lab.data.files.records import Record, plain_name
+from rlhf_lab.data.files.records import Record, Table, plain_name
 from rlhf_lab.data.files.sources import open_table
 from rlhf_lab.data.files.tables import (
     Column,
@@ -65,7 +65,7 @@ class TextTable:
         self.layout = max(layouts, key=lambda layout: _suitability(layout, sample))
         self.layout.pick.check(self.table, sample)
         self._check_responses(sample)
-        self._check_prompt(sample)
+        check_prompt(self.layout, self.table, sample)
         self.count = 0  # of the source's records
         self.lines = array("q")  # for each row
         self._origins, self._records = array("q"), array("q")
@@ -149,31 +149,6 @@ class TextTable:
                 f"Add {self.mapping.option('winner', 'chosen')}."
             )
 
-    def _check_prompt(self, sample: Sequence[Record]) -> None:
-        """Where no column is known to be the prompt, none that is unread may look like one."""
-        layout = self.layout
-        rows = [layout.pick(record) for record in sample]
-        if any(map(layout.has_prompt, rows)):
-            return
-        if isinstance(layout, Chosen):
-            layout.implicit = True
-        if isinstance(layout, Chosen | Winner):
-            prompts = [pair.prompt for pair in layout.pairs(rows)]
-            layout.notes.clear()
-            if all(
-                (isinstance(p, list) and p) or as_text(p).endswith("\nAssistant:") for p in prompts
-            ):
-                return
-        for name in layout.pick.reading(self.table, 0).ignored:
-            values = [record.fields.get(name) for record in sample]
-            wanted = plain_name(name) not in layout.pick.ignore and not REMARKS.search(name.lower())
-            if wanted and 2 * sum(map(_is_prose, values)) > len(values):
-                raise LabError(
-                    f"{self.table.name} has no prompt column, but {name!r} could be one. Add "
-                    f"{self.mapping.option('prompt', name)} if it is, or else "
-                    f"{self.mapping.option('ignore', name)}."
-                )
-
     def reading(self) -> Reading:
         reading = self.layout.pick.reading(self.table, self.count)
         reading.used = [name for name in reading.used if name != "format"]
@@ -185,6 +160,29 @@ class TextTable:
         reading.notes.update(self.layout.notes)
         reading.notes.update(self.votes.counts())
         return reading
+
+
+def check_prompt(layout: Layout, table: Table, sample: Sequence[Record]) -> None:
+    """Where no column is known to be the prompt, none that is unread may look like one."""
+    rows = [layout.pick(record) for record in sample]
+    if any(map(layout.has_prompt, rows)):
+        return
+    if isinstance(layout, Chosen):
+        layout.implicit = True
+    if isinstance(layout, Chosen | Winner):
+        prompts = [pair.prompt for pair in layout.pairs(rows)]
+        layout.notes.clear()
+        if all((isinstance(p, list) and p) or as_text(p).endswith("\nAssistant:") for p in prompts):
+            return
+    for name in layout.pick.reading(table, 0).ignored:
+        values = [record.fields.get(name) for record in sample]
+        wanted = plain_name(name) not in layout.pick.ignore and not REMARKS.search(name.lower())
+        if wanted and 2 * sum(map(_is_prose, values)) > len(values):
+            raise LabError(
+                f"{table.name} has no prompt column, but {name!r} could be one. Add "
+                f"{layout.mapping.option('prompt', name)} if it is, or else "
+                f"{layout.mapping.option('ignore', name)}."
+            )
 
 
 def _suitability(layout: Layout, sample: Sequence[Record]) -> float:
