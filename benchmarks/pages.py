@@ -29,8 +29,9 @@ def write() -> None:
     for page in PAGES:
         write_text(page, filled(page.read_text()))
     for name in suite.names():
-        for figure in getattr(suite.load(name), "FIGURES", []):
-            write_bytes(ROOT / f"docs/{figure.__name__}.png", figure(Results(name)))
+        results = Results(name)
+        for figure in getattr(suite.load(name), "FIGURES", []) if results.stored else []:
+            write_bytes(ROOT / f"docs/{figure.__name__}.png", figure(results))
 
 
 def _source(name: str, results: Results) -> str:

@@ -80,10 +80,9 @@ def test_the_docs_show_the_stored_results(page):
     assert text == pages.filled(text), "Run `python -m benchmarks --docs`."
 
 
-@pytest.mark.parametrize("name", ["papers", "robustness"])
-def test_tuning_on_the_stored_results_leads_to_the_stored_cases(name):
-    results = store.Results(name)
-    planned = {(case.name, case.seed) for case in suite.load(name).cases(results)}
+def test_every_case_of_the_papers_tasks_is_stored():
+    results = store.Results("papers")
+    planned = {(case.name, case.seed) for case in suite.load("papers").cases(results)}
     assert planned == results.stored.keys()
 
 

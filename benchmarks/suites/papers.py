@@ -13,12 +13,7 @@ TASKS = {
     "walker-walk": "env=dmc env.id=walker-walk algo=sac labels.budget=1000",
     "cheetah-run": "env=dmc env.id=cheetah-run algo=sac labels.budget=1000",
     "button-press": "env=metaworld env.id=button-press algo=sac labels.budget=4000",
-    "quadruped-walk": "env=dmc env.id=quadruped-walk algo=sac labels.budget=4000",
     "sweep-into": "env=metaworld env.id=sweep-into algo=sac labels.budget=20000",
-    "Hopper-v5": "env=mujoco env.id=Hopper-v5 algo=sac labels.budget=1000",
-    "Acrobot-v1, PPO": "env=gym env.id=Acrobot-v1 algo=ppo",
-    "Acrobot-v1, AWR": "env=gym env.id=Acrobot-v1 algo=awr",
-    "MountainCarContinuous-v0": "env=gym env.id=MountainCarContinuous-v0 algo=sac",
 }
 COMMON = "noise_model.rate=0.3 eval.episodes=50 eval.times=1 compile=true wandb.mode=disabled"
 
@@ -47,7 +42,6 @@ METHODS = {
     "rime-our-queries": RIME,
     "rime-raw-inputs": f"{RIME} {QUERIES} reward_model.net.normalise=false",
     "pebble": f"reward_model=pebble {NETWORK} {QUERIES}",
-    "constant": "reward_model=constant",
 }
 RIVALS = "rime", "rime-our-queries", "rime-raw-inputs", "pebble"
 
@@ -58,12 +52,7 @@ SEEDS = {
     "walker-walk": MAIN | {"adaptive": 10, "rime-raw-inputs": 1},
     "cheetah-run": MAIN | {"rime-raw-inputs": 1},
     "button-press": MAIN,
-    "quadruped-walk": HELD_OUT,
     "sweep-into": HELD_OUT,
-    "Hopper-v5": HELD_OUT | {"constant": 3},
-    "Acrobot-v1, PPO": {"env": 3},
-    "Acrobot-v1, AWR": {"env": 3},
-    "MountainCarContinuous-v0": {"env": 3},
 }
 # Quoted from Cheng et al. (2024), at 30% flips: Walker's return, and button-press's success rate.
 PUBLISHED: dict[str, dict[str, float]] = {
