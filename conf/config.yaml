@@ -52,7 +52,7 @@ labels:
   schedule: constant  # constant, decay or increase
   candidates: 10  # pairs a sampler looks at for each one that it picks
   history: 1000000  # pairs are drawn from this many of the latest steps
-  ending_steps: 50  # the longest segments in pairs about an ending; at most the discount's horizon
+  ending_steps: 50  # the length of the segments in pairs that are asked about an ending
 
 init:
   policy: null  # start from the policy in this run's folder

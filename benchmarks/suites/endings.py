@@ -13,7 +13,7 @@ from benchmarks.suite import Case, markdown
 from benchmarks.suites import _delivery
 from benchmarks.suites._training import train
 
-SEEDS = range(11, 16)
+SEEDS = range(21, 26)
 OWN = "env=gym env.id=benchmarks.suites._ending_tasks:endings/{}-v0"
 TASKS = {name: OWN.format(name) for name in ("Goal", "Cost", "Lava", "Dock")}
 # Added to every step's reward. Going on is then worth more than the goal, or less than nothing.

@@ -34,6 +34,7 @@ class AbsorbingState(nn.Module):
             nn.init.zeros_(parameter)
         self.span = 0
         self.outlasted = False  # whether some labelled segment went on for all of the span
+        self.step_reward = 0.0  # the mean, in such segments
 
     def measure(self, mask: Tensor, terminated: Tensor) -> None:
         self.span, self.outlasted = mask.shape[-1], bool((mask[..., -1] & ~terminated).any())
@@ -48,18 +49,24 @@ class AbsorbingState(nn.Module):
         """Without it, a policy seeks the endings that the noise happens to favour."""
         return (self.output.weight.square() + 1e-8).sqrt().sum()
 
-    def repeats(self, gamma: float) -> float:
-        """How many spans fit in the learner's horizon: the state goes on paying in each.
+    def for_horizon(self, worth: Tensor, gamma: float) -> Tensor:
+        """What a learner must get for an ending, to choose between it and going on as labels do.
 
-        Where every episode ends within one, the labels have priced all of it already.
+        Beyond the span, the state goes on paying. Short of it, the ending is charged for the steps
+        that the learner does not see. Where every episode ends within one, labels priced it all.
         """
-        return max(1, horizon(gamma) / self.span) if self.outlasted else 1
+        if not self.outlasted:
+            return worth
+        if (steps := horizon(gamma)) >= self.span:
+            return worth * (steps / self.span)
+        return worth - (self.span - steps) * max(self.step_reward, 0)
 
     def get_extra_state(self) -> Tensor:
-        return torch.tensor([self.span, self.outlasted])
+        return torch.tensor([self.span, self.outlasted, self.step_reward])
 
     def set_extra_state(self, state: Tensor) -> None:
-        self.span, self.outlasted = int(state[0]), bool(state[1])
+        span, outlasted, self.step_reward = state.tolist()
+        self.span, self.outlasted = int(span), bool(outlasted)
 
 
 def bounded_scores(returns: Tensor, rewards: Tensor) -> Tensor:

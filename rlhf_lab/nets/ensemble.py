@@ -77,6 +77,9 @@ class Ensemble(RewardNet, PreferenceModel):
     def measure_endings(self, items: Segments) -> None:
         """Likewise, even where its inputs keep their scales."""
 
+    def measure_going_on(self, items: Segments) -> None:
+        """Shown them again after the round."""
+
     def logits(self, items: Segments) -> Tensor:
         """Each member's scores, [E, B, P, K], for items of its own: of a pair, its two returns."""
         reward = self.rewards(items.observations().flatten(1, 3), items.action.flatten(1, 3))
@@ -172,6 +175,12 @@ class RewardEnsemble(Ensemble):
         if self.absorbing is not None and items.terminated is not None:
             self.absorbing.measure(items.mask, items.terminated)
 
+    def measure_going_on(self, items: Segments) -> None:
+        if self.absorbing is not None and items.terminated is not None and self.absorbing.outlasted:
+            whole = items.mask[..., -1] & ~items.terminated
+            obs, action = items.observations()[:, :, -1], items.action[:, :, -1]
+            self.absorbing.step_reward = float(self(obs[whole], action[whole]).mean())
+
     def complexity(self) -> Tensor:
         lasso = self.mlp.lasso() if isinstance(self.mlp, SparseMlp | AdditiveMlp) else 0
         if self.absorbing is not None and self.knows_endings:
@@ -218,7 +227,7 @@ class RewardEnsemble(Ensemble):
         inputs = self._inputs(self.share(obs[terminated]), self.share(action[terminated]))
         # Labels cannot tell the last step's own reward from the ending's, so both are repeated.
         worth = reward[terminated] + self.absorbing(inputs).mean(0)
-        return reward.masked_scatter(terminated, self.absorbing.repeats(gamma) * worth)
+        return reward.masked_scatter(terminated, self.absorbing.for_horizon(worth, gamma))
 
     def _inputs(self, obs: Tensor, action: Tensor) -> Tensor:
         columns = torch.cat([self.encoder(obs).mT, self.actions.features(action).mT], 1)

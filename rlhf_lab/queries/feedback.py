@@ -35,8 +35,8 @@ class Feedback(LabelSource):
         schedule: Whether rounds stay the same size, shrink or grow.
         sampler: Picks the pairs. None: at random.
         spread: With `every=None`, the share of the run that the rounds are spread over.
-        ending_steps: The longest segments in pairs that are asked about an ending, if the learner
-            looks that far ahead. An ending is weighed against this many steps of going on.
+        ending_steps: The length of the segments in pairs that are asked about an ending. An
+            ending can be weighed only against this many steps of going on.
     """
 
     needs: ClassVar[Needs] = {
@@ -131,8 +131,7 @@ class Feedback(LabelSource):
     def _about_endings(self, count: int, replay: ReplayBuffer, net: Ensemble) -> Segments:
         """Their share of a round of `count` pairs."""
         count = math.ceil(ending_share(self.store.all() if len(self.store) else None) * count)
-        # An ending that outweighs the learner's horizon, but not a longer segment, would be sought.
-        lengths = self.length, max(self.length, round(min(self.ending_steps, self.horizon)))
+        lengths = self.length, self.ending_steps
         drawn = ending_pairs(replay, CANDIDATES * count, lengths, self.history, self.rng)
         drawn = self.annotator.worth_asking(drawn)
         return pick_endings(count, drawn, net) if len(self.store) else drawn[:count]

@@ -1,6 +1,5 @@
 """Where a learned reward gets its labels."""
 
-import math
 from abc import abstractmethod
 from typing import ClassVar
 
@@ -21,7 +20,6 @@ class LabelSource(Part):
     rounds = 1
     asks_hard_pairs = False  # those that the model is least sure of
     history = 0  # how many steps it needs the replay to keep
-    horizon = math.inf  # the steps that the learner looks ahead
 
     def __init__(self, annotator: Annotator, rng: Stream) -> None:
         self.annotator, self.rng = annotator, rng

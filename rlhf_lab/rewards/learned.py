@@ -94,7 +94,7 @@ class LearnedReward(RewardModel, FitsOffline):
     def update(self, replay: ReplayBuffer, clock: Clock) -> Metrics:
         if not (len(self.feedback.store) or self.pretrained):
             self.net.calibrate(replay.latest(clock.step - clock.previous).flatten())
-        self.step, self.feedback.horizon = clock.step, horizon(self.gamma)
+        self.step = clock.step
         metrics: Metrics = (
             {"reward/bonus_weight": self.bonus.weight(self.step)} if self.bonus else {}
         )
@@ -165,4 +165,6 @@ def fit_round(
             net.calibrate_on_items(labels.items)
         net.recalibrate(labels.items)
     net.measure_endings(labels.items)
-    return trainer.fit(labels)
+    metrics = trainer.fit(labels)
+    net.measure_going_on(labels.items)
+    return metrics

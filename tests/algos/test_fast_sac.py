@@ -105,7 +105,7 @@ def test_normalising_the_weights_leaves_the_values_as_they_are():
 
 
 def test_the_horizon_grows_and_then_the_learning_rate_falls():
-    algo, found = sac("algo.initial_gamma=0.9", "algo.gamma=0.999"), []
+    algo, found = sac("algo.initial_gamma=0.9", "algo.gamma=0.999", "algo.lr=1e-3"), []
     for algo.progress in 0, 0.25, 0.5, 0.75:
         algo._follow_schedules()
         found += [algo.current_gamma, algo.critic_optimiser.lr]

@@ -8,7 +8,7 @@ from rlhf_lab import LabError
 from rlhf_lab.config.compose import compose_request
 from rlhf_lab.config.keys import CONF, differing_keys
 from rlhf_lab.config.validate import check
-from tests.helpers import make_loop, quick, toy
+from tests.helpers import make_loop
 
 REFUSED = {
     "algo=nope": "Available options",
@@ -101,5 +101,5 @@ def test_each_tuned_file_is_valid_and_takes_effect(path):
 
 def test_the_command_line_wins_over_tuned_settings():
     tuned, overridden = (make_loop(["algo=ppo", *more]) for more in ([], ["algo.gamma=0.5"]))
-    untuned = make_loop(quick(*toy(), "algo=ppo"))
+    untuned = make_loop(["algo=ppo", "tuned/algo=untuned"])
     assert untuned.algo.gamma != tuned.algo.gamma != overridden.algo.gamma == 0.5

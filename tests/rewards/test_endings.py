@@ -15,6 +15,7 @@ from rlhf_lab.annotators.human.clips import _film
 from rlhf_lab.core.rng import Stream
 from rlhf_lab.data.answers import Question
 from rlhf_lab.data.control.thumbnails import thumbnails
+from rlhf_lab.nets.ending import AbsorbingState
 from rlhf_lab.queries.endings import ending_pairs
 from rlhf_lab.queries.store import LabelStore
 from tests.engine.test_resume import assert_same_run, crash_at, resume
@@ -221,3 +222,14 @@ def test_pdeil_goes_on_paying_only_where_the_experts_episodes_terminate(tmp_path
         last = taken[taken.terminated & (taken.obs[:, 0] > 0)]
         paid.append(float((loop.reward_model(last) / loop.reward_model.step_rewards(last)).mean()))
     assert paid == pytest.approx([10, 1])
+
+
+@pytest.mark.parametrize(
+    ("gamma", "step_reward", "expected"),
+    [(0.99, 1, 60), (0.95, 1, 0), (0.95, -1, 30)],
+)
+def test_an_endings_worth_is_fitted_to_the_learners_horizon(gamma, step_reward, expected):
+    """Worth 30 steps, it loses to 50 of going on. So it must lose to 20 or 100 too."""
+    state = AbsorbingState(members=1, inputs=2)
+    state.span, state.outlasted, state.step_reward = 50, True, step_reward
+    assert state.for_horizon(torch.tensor(30.0), gamma) == pytest.approx(expected, abs=1e-4)
