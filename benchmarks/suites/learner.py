@@ -11,7 +11,7 @@ from benchmarks.store import Results
 from benchmarks.suite import Case, markdown
 from benchmarks.suites._training import train
 
-SEEDS = range(11, 16)
+SEEDS = range(21, 26)
 TASKS = {
     "Hopper-v5": "env=mujoco env.id=Hopper-v5 algo=sac",
     "quadruped-walk": "env=dmc env.id=quadruped-walk algo=sac",
