@@ -64,7 +64,7 @@ def _reward(run: Path) -> Measures:
 
 
 def cases(results: Results) -> Iterator[Case]:
-    for algo, models in ("dpo", MODELS), ("reward", MODELS[:2]):
+    for algo, models in ("dpo", MODELS), ("reward", MODELS[:1]):
         for model in models:
             yield Case(f"{algo} {model}", 1, partial(measure, algo, model))
 

@@ -191,6 +191,12 @@ class RewardTraining(ChatAlgo):
         def reading(kind: Format | None) -> RewardFormat:
             return RewardFormat(self.start.base, kind, max_tokens, True, self.start.tokenizer_name)
 
+        classifiers = require("transformers", "trl").MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING
+        if type(self.start.config) not in classifiers:
+            raise LabError(
+                f"{self.start.name} cannot be a reward model: transformers has no classifier for "
+                f"its architecture, {self.start.config.model_type}. Name another env.model."
+            )
         self.format = reading(self.reward_format)
         if self.format.kind == "pair":  # TRL passes no token types, which tell a pair's texts apart
             self.format = reading("text")

@@ -127,7 +127,7 @@ def tuning_findings(result: dict[str, Any]) -> dict[str, str]:
     if result.get("kl") is not None:
         found["Replies"] = (
             f"{result['length']:.0f} tokens long ({result['base_length']:.0f} before), "
-            f"KL {result['kl']:.2f} from the base model"
+            f"KL {result['kl']:z.2f} from the base model"
         )
     if result.get("win_rate") is not None:
         found["Judge"] = f"{share('win_rate')} wins against the base model"

@@ -105,6 +105,21 @@ def test_its_samples_are_battles_with_each_model_on_each_side(run, home):
         assert all(battle[f"response_{s}"] == sample[names[battle[f"model_{s}"]]] for s in "ab")
 
 
+def test_rank_takes_the_run_and_finds_its_win_rate(run, home, tmp_path):
+    ranking = rlhf_lab.rank(run.folder, out=tmp_path, propose=5)
+    found = ranking.win_rate(str(run.folder / "model"), str(home / "model"))
+    assert found.rate == pytest.approx(run.win_rate) and len(ranking.to_check) == 5
+
+
+def test_a_battle_without_a_verdict_is_no_tie(task, reward_run, tmp_path):
+    odds = np.array([1, np.nan, 1, np.nan, 1, 1, np.nan, -1])
+    with patch("rlhf_lab.engine.chat.samples.opinions", return_value=odds):
+        judged = f"env.judge={reward_run.folder / 'model'}", "env.samples=4", "steps=4"
+        done = train(tmp_path, *task, *judged)
+    winners = [battle["winner"] for battle in lines(tmp_path / "battles.jsonl")]
+    assert (done.win_rate, winners) == (1, ["model_b", None] * 2)
+
+
 def test_checks_are_scored_apart_and_leave_the_votes_yardstick_alone(task, tmp_path):
     rows = [row | {"response_b": row["response_b"] + " very" * 9} for row in text_rows(60)[0]]
     own = f"env.path={write_lines(tmp_path / 'votes.jsonl', rows)}", "steps=1", "env.samples=2"

@@ -139,6 +139,11 @@ def test_other_architectures_train_and_write(model, task, tmp_path, kind, words)
     assert ("algo/aux_loss" in read_rows(run)[1]) == (kind == "mixtral")
 
 
+def test_an_architecture_without_a_classifier_is_no_reward_model(model, task):
+    with pytest.raises(LabError, match="no classifier for its architecture, mamba"):
+        make_loop(quick(*task(model("mamba"), "algo=reward")))
+
+
 @pytest.mark.parametrize("algo", ["dpo", "reward"])
 def test_a_token_without_an_embedding_is_no_padding_and_no_text(task, tmp_path, algo):
     tokenizer = transformers.AutoTokenizer.from_pretrained(name := save(tmp_path, "llama", CHAT))

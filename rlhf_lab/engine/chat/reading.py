@@ -22,7 +22,8 @@ def tokenised(algo: ChatAlgo, file: TextPreferences, rows: np.ndarray) -> dict[i
     first, *others = refusals
     lines = ", ".join(map(str, file.lines[others[:5]])) + ", ..." * (len(others) > 5)
     more = f" So it is with {len(others):,} more of its rows ({lines})." if others else ""
-    raise LabError(f"{file.where(first)}: {refusals[first]}{more} Mend or remove such rows.")
+    why = refusals[first].rstrip(".")
+    raise LabError(f"{file.where(first)}: {why}.{more} Mend or remove such rows.")
 
 
 def losses(

@@ -13,7 +13,7 @@ from rlhf_lab.core.win_rate import length_controlled
 from rlhf_lab.envs.chat import Chat
 from rlhf_lab.envs.text import digest
 from rlhf_lab.text.chat import Content
-from rlhf_lab.text.judge import judge
+from rlhf_lab.text.judge import opinions
 
 log = logging.getLogger(__name__)
 
@@ -29,16 +29,23 @@ def judged(env: Chat, prompts: list[Content], seed: int, device: torch.device) -
     triples = [(p, one["base"], one["tuned"]) for p, one in zip(prompts, samples, strict=True)]
     triples += map(env.test_file.contents, env.test_file.votes.row[votes])
     try:
-        odds, on_votes = np.split(judge(env.judge, triples, env.judge_url, device), [len(samples)])
+        odds, on_votes = np.split(
+            opinions(env.judge, triples, env.judge_url, device), [len(samples)]
+        )
     except LabError as error:  # the run is whole without it
         log.warning(f"There is no win rate. {error}")
         return {}
     same = np.array([one["base"] == one["tuned"] for one in samples])
-    wins = (np.sign(odds) * ~same + 1) / 2
+    wins = np.where(same, 0.5, (np.sign(odds) + 1) / 2)
     for sample, win in zip(samples, wins.tolist(), strict=True):
-        sample["winner"] = {0.0: "base", 0.5: "tie", 1.0: "tuned"}[win]
-    longer_by = np.array([len(one["tuned"]) - len(one["base"]) for one in samples])
-    groups = np.array([digest(prompt) for prompt in prompts])
+        sample["winner"] = {0.0: "base", 0.5: "tie", 1.0: "tuned"}.get(win, "")
+    decided, heard = ~np.isnan(wins), ~np.isnan(on_votes)  # no verdict is not a tie
+    if not (decided.any() and heard.any()):
+        log.warning("There is no win rate: the judge gave too few verdicts.")
+        return {}
+    longer_by = np.array([len(one["tuned"]) - len(one["base"]) for one in samples])[decided]
+    groups = np.array([digest(prompt) for prompt in prompts])[decided]
+    wins, same, votes, on_votes = wins[decided], same[decided], votes[heard], on_votes[heard]
     agrees = env.hits(votes, on_votes)
     found = {
         "win_rate": (wins.mean(), *grouped_interval(wins, groups)),
