@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import rlhf_lab
 from benchmarks.store import Measures, Results
@@ -46,7 +47,7 @@ def measure(algo: str, model: str, seed: int) -> Measures:
 
 
 def _policy(run: Path) -> Measures:
-    policy = rlhf_lab.load_policy(run)
+    policy: Any = rlhf_lab.load_policy(run)
     tokenizer, sides = policy.tokenizer, partial(dpo_format.sides, policy.tokenizer, limit=512)
     opening = with_template(tokenizer, as_messages(QUESTION, "user"))
     reply = rendered(tokenizer, QUESTION, "Paris.").removeprefix(opening)
@@ -58,7 +59,7 @@ def _reward(run: Path) -> Measures:
     """How far the score of a string, as GRPO tokenises it, is from ours."""
     folder = str(run / "model")
     tokens = hub.load_tokenizer(folder)([f"{QUESTION} Paris."], add_special_tokens=False)
-    reward = rlhf_lab.load_reward(run)
+    reward: Any = rlhf_lab.load_reward(run)
     theirs = hub.run_classifier(reward.model, tokens).item()
     return {"grpo_gap": abs(theirs - float(reward([QUESTION], [" Paris."])[0]))}
 

@@ -82,7 +82,8 @@ def with_reasoning(tokenizer: Any, prompt: Content, response: Content) -> str:
 
 def left_out(tokenizer: Any, prompt: Content, response: Content, text: str) -> set[str]:
     """What `text` lacks of them, in words. Earlier turns are meant to lose their reasoning."""
-    asked, reply, lost = as_messages(prompt, "user"), _reply(response), set()
+    asked, reply = as_messages(prompt, "user"), _reply(response)
+    lost: set[str] = set()
     if (marks := _marks(tokenizer)) and _templated(marks, prompt) is not None:
         return lost
     for message in asked + reply:

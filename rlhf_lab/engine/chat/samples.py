@@ -1,6 +1,7 @@
 """The tuned model's replies beside the base model's, and what a judge makes of them."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,8 @@ def judged(env: Chat, prompts: list[Content], seed: int, device: torch.device) -
     if env.judge is None:
         return {}
     log.info(f"Asking {env.judge} which replies are better.")
-    samples, votes = env.samples, env.test_votes(len(prompts), seed)
+    samples: Sequence[Sample] = env.samples
+    votes = env.test_votes(len(prompts), seed)
     triples = [(p, one["base"], one["tuned"]) for p, one in zip(prompts, samples, strict=True)]
     triples += map(env.test_file.contents, env.test_file.votes.row[votes])
     try:
@@ -66,7 +68,7 @@ def battles(env: Chat, tuned_model: Path) -> list[dict[str, Any]]:
     for number, sample in enumerate(env.samples):
         a, b = ("tuned", "base") if number % 2 else ("base", "tuned")
         shown = {"prompt": sample["prompt"], "response_a": sample[a], "response_b": sample[b]}
-        winner = {a: "model_a", b: "model_b", "tie": "tie"}.get(sample.get("winner", ""))
+        winner = {a: "model_a", b: "model_b", "tie": "tie"}.get(str(sample.get("winner")))
         row = {"id": digest(names, number, shown)[:16], "model_a": names[a], "model_b": names[b]}
         rows.append(row | {"winner": winner, "annotator": env.judge if winner else None} | shown)
     return rows
