@@ -14,6 +14,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 import rlhf_lab
 from benchmarks.processes import timed
@@ -66,19 +67,23 @@ def checks(contest: Contest, count: int, seed: int) -> Measures:
 def ppi(contest: Contest, count: int, seed: int) -> Measures:
     """PPI++ on random checks, with the judges' mean verdict as the prediction.
 
-    The ratings sum to 0, so one model, which changes with the seed, has no coefficient.
+    The ratings sum to 0, so one model, which changes with the seed, has no coefficient. Its own
+    search for λ starts at 1, where the fit can diverge, so λ is the slope of the residuals.
     """
     from ppi_py import ppi_logistic_ci
 
     design, said = contest.panel.schedule.design.toarray(), contest.panel.pooled
     kept = np.arange(design.shape[1]) != seed % design.shape[1]
     x, known = design[:, kept] - design[:, ~kept], contest.random(count, seed).checked
+    expected = contest.panel.schedule.gap(contest.unchecked.middle)[known]
+    residuals = np.stack([said[known], contest.people[known]]) - expit(expected)
+    lam = float(np.clip(np.polyfit(residuals[0], residuals[1], 1)[0], 0, 1))
     # It starts from scikit-learn's fit, which takes no ties. Its own loss does.
     start = SimpleNamespace(fit=lambda *_: SimpleNamespace(coef_=np.zeros(kept.sum())))
     with patch("ppi_py.ppi.LogisticRegression", lambda **_: start):
         labelled = x[known], contest.people[known], said[known]
         low, high = ppi_logistic_ci(
-            *labelled, x[~known], said[~known], 0.05, optimizer_options={"ftol": 1e-10}
+            *labelled, x[~known], said[~known], 0.05, lam=lam, optimizer_options={"ftol": 1e-10}
         )
     return _errors((low + high) / 2, low, high, contest.truth[kept])
 
@@ -209,6 +214,7 @@ def cost(results: Results) -> str:
     rows = (
         [name, *(f"{results.one(case, 1)[key]:,.0f}" for key in ("cpu_seconds", "megabytes"))]
         for case, name in names.items()
+        if case in results.cases
     )
     gap = f"With no checks, the Arena's ratings are within {results.one('peer', 1)['gap']:g} points"
     table = markdown(["A million battles", "CPU seconds", "Peak MB"], rows)
