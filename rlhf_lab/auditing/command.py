@@ -189,7 +189,7 @@ def run(
         def pick(count: int, frame: np.ndarray, rng: Stream) -> tuple[np.ndarray, np.ndarray]:
             return proposals.propose(count, tally, estimator.predictions(checks), frame, aim, rng)
 
-        proposing.draw(store, keys, stored, tally.any(1), pick, propose, options.seed)
+        proposing.draw(store, keys, stored, tally.sum(1) > 0, pick, propose, options.seed)
         stored = resolve(store, keys)
         found = Findings(keys, predicted, judged, stored, removal_bar(estimator, judged))
         found.to_check = proposing.to_check(store, keys, stored.open)

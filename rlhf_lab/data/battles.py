@@ -170,8 +170,8 @@ class _Reader:
         if {"generator_1", "preference"} <= columns and not told:
             self.mapping = replace(mapping, a_wins=1, b_wins=2, tie=0)  # as AlpacaEval has them
         self.layout.pick.check(self.table, sample := list(self._parts(sample)))
-        if told := [one for one in sample if any(self.layout.pick(one).values[:2])]:
-            check_prompt(self.layout, self.table, told)
+        if with_text := [one for one in sample if any(self.layout.pick(one).values[:2])]:
+            check_prompt(self.layout, self.table, with_text)
         self.models: dict[str, tuple[int, str]] = {}  # by their names with no case
         self.judges: dict[str, str] = {}
         self.kinds: list[_Kind] = []
@@ -361,7 +361,7 @@ def _side_ids(
 
     sides = (
         content_id(names[own].encode(errors="surrogatepass"), plain(asked), plain(said), known[by])
-        for own, asked, said, by in zip(*map(memoryview, columns), strict=True)
+        for own, asked, said, by in zip(*(column.data for column in columns), strict=True)
     )
     ids, chain = np.fromiter(sides, np.int64, len(first))[same].reshape(-1, 2), 0
     labels = np.nan_to_num(votes.label[:: len(votes.label) // len(ids)], nan=-1)

@@ -101,8 +101,8 @@ def panel_of(votes: BattleVotes) -> tuple[Panel, list[str]]:
     a, b = np.where(mirrored, model[:, ::-1], model).T
     longer = (np.diff(length) * np.where(mirrored, -1, 1))[:, 0]
     schedule = Schedule(a, b, file.prompt[votes.rows], len(file.models))
-    verdict, lead = won / np.where(count, count, np.nan), lead / np.where(ordered, ordered, np.nan)
-    return Panel(schedule, verdict, first / count.clip(min=1), longer, 0.5 + lead), names
+    verdict, ahead = won / np.where(count, count, np.nan), lead / np.where(ordered, ordered, np.nan)
+    return Panel(schedule, verdict, first / count.clip(min=1), longer, 0.5 + ahead), names
 
 
 def centred_variances(covariance: np.ndarray) -> np.ndarray:

@@ -93,7 +93,8 @@ def _table(
 ) -> list[Entry]:
     def points(ratings: Ratings, values: np.ndarray) -> list[float | None]:
         met = np.bincount(ratings.fit.group)[ratings.fit.group] > 1
-        return np.where(met, (MEAN + ELO * values).round(1), None).tolist()  # type: ignore[call-overload]
+        scaled = (MEAN + ELO * values).round(1).tolist()
+        return [rating if rated else None for rating, rated in zip(scaled, met, strict=True)]
 
     group = after.fit.group
     group = np.argsort(-np.bincount(group), stable=True).argsort()[group] + 1
