@@ -129,6 +129,8 @@ def _repeated_config(asked: Config, folder: RunFolder) -> Config:
         log.info(f"The defaults have changed since this run began. It keeps its {', '.join(kept)}.")
     for group, name in (key.split(".") for key in ADDRESS):
         config[group] |= {name: asked[group][name]} if name in asked[group] else {}
+    if asked["compile"] == "auto" and not config.get("compile"):  # compiling changes the rounding
+        asked = asked | {"compile": False}
     return config | {key: asked[key] for key in CIRCUMSTANCES}
 
 

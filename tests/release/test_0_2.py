@@ -7,6 +7,7 @@ import pytest
 
 import rlhf_lab
 from rlhf_lab.data.answers import AnswerLog
+from rlhf_lab.engine.folder import RunFolder
 from tests.helpers import command, read_csv, read_result, read_rows, train
 from tests.labelling import reviewing
 from tests.release.conftest import contents, lab, mostly_slow, same_draws
@@ -55,6 +56,7 @@ def test_the_command_of_an_interrupted_run_goes_on_with_it(name, capsys):
     words = [*RUNS[name].split(), f"hydra.run.dir=interrupted/{name}"]
     assert rlhf_lab.train(words).status == "finished"
     assert "Resuming from step" in capsys.readouterr().out
+    assert RunFolder(Path("interrupted", name)).read_config()["compile"] is False
     with pytest.raises(rlhf_lab.LabError, match=r"differs in eval\.times"):
         rlhf_lab.train([word for word in words if word != "eval.times=1"])
 
