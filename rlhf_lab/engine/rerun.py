@@ -21,6 +21,8 @@ class Rerun:
             first = folder.read_overrides()
             known = [UNKNOWN] if first is None else migrated_overrides(first, config)
             self.words = [*known, *self.words]
+        if request.sweep and self.sets("experiment"):  # a preset would start its own sweep again
+            self.words.append("hydra.mode=RUN")
 
     def sets(self, *starts: str) -> bool:
         """Whether the user set a key that starts so."""

@@ -1,14 +1,18 @@
 """Each failure is planted, and the run must name its part."""
 
 import shlex
+from dataclasses import replace
 
 import gymnasium
 import pytest
 import torch
 
 import rlhf_lab
+from rlhf_lab.config.compose import compose_request
 from rlhf_lab.core.parts import Annotator
 from rlhf_lab.core.records import Labels
+from rlhf_lab.engine.folder import RunFolder
+from rlhf_lab.engine.rerun import Rerun
 from rlhf_lab.noise.base import prefer_higher
 from tests.engine.test_diagnostics import LEARNS
 from tests.helpers import quick, read_rows, toy, train
@@ -132,3 +136,11 @@ def test_the_command_keeps_the_users_configs_and_outlasts_a_resume(tmp_path):
         *("steps=56", "steps=84"),
         *("noise_model.rate=0.9", "noise_model=none"),
     }
+
+
+def test_the_command_for_a_job_of_a_presets_sweep_is_one_run(tmp_path):
+    words = "experiment=rime_thresholds", "seed=2", "reward_model.threshold_alpha=0.25"
+    job = replace(compose_request([]), overrides=words, sweep="DATE/TIME")
+    command = Rerun(job, job.config, RunFolder(tmp_path)).changed("reward_model=adaptive")
+    config = compose_request(shlex.split(command)[2:]).config  # which refuses a sweep
+    assert (config["seed"], config["choices"]["reward_model"]) == (2, "adaptive")
