@@ -28,11 +28,12 @@ class TunedChat:
         self.tokenizer = algo.tokenizer if algo else hub.load_tokenizer(str(folder.model))
         clear_generation(self.model, self.tokenizer)
         self.room = hub.context_size(self.model.config, self.tokenizer)
+        self.mend = config["algo"].get("mend_texts", True)
 
     def act(self, obs: Content, seed: int | None = None, max_new_tokens: int = 512) -> str:
         """The reply to a text or a list of messages: greedy, or with a `seed`, sampled."""
         length = min(max_new_tokens, self.room // 2)
-        asked = prompt_ids(self.tokenizer, _content(obs), self.room - length)
+        asked = prompt_ids(self.tokenizer, _content(obs), self.room - length, self.mend)
         (reply,) = write(self.model, self.tokenizer, [asked], length, self.temperature, seed)
         return self.tokenizer.decode(reply, skip_special_tokens=True).strip()
 
@@ -44,6 +45,7 @@ class TunedReward:
         model, algo = _load(folder, config, RewardTraining)
         self.model, limit = model.to(device), config["env"]["max_tokens"]
         self.format = algo.format if algo else RewardFormat(str(folder.model), max_tokens=limit)
+        self.format.mend = config["algo"].get("mend_texts", True)
 
     @torch.no_grad()
     def __call__(self, prompts: Sequence[Content], responses: Sequence[Content]) -> np.ndarray:
