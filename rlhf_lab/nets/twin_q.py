@@ -45,7 +45,7 @@ class TwinQ(nn.Module):
         LayerNorm hides that scale, which otherwise grows until steps no longer change the layer
         (Lyle et al., 2024; arXiv:2407.01800).
         """
-        for layer in self.mlp[:-1]:
+        for layer in list(self.mlp)[:-1]:
             if isinstance(layer, StackedLinear):
                 scale = layer.weight.shape[-1] ** 0.5 / layer.weight.norm(dim=(1, 2), keepdim=True)
                 layer.weight.mul_(scale)
