@@ -30,14 +30,20 @@ class RewardRange(nn.Module):
         # The floor keeps rounding errors in a constant reward from being blown up into a signal.
         return (rate - middle) / ((high - low) / 2 + 1e-4 * middle.abs() + 1e-12)
 
+    def forget(self) -> None:
+        self.bounds.fill_(torch.nan)
+
 
 def _usual_range(rate: Tensor, terminated: Tensor) -> Tensor:
-    """That of the steps that go on, less outliers, and widened to hold the mean ending."""
+    """That of the steps that go on, less outliers, widened to the mean bad and good endings."""
     counted = ~terminated | terminated.all()  # in a task of one step, every step is an ending
     steps = torch.where(counted, rate, torch.nan)
     mean = steps.nanmean()
     std = (steps - mean).square().nanmean().sqrt()
     least, most = torch.where(counted, rate, mean).aminmax()
     low, high = least.maximum(mean - STDS_BELOW * std), most.minimum(mean + STDS_ABOVE * std)
-    ending = torch.where(terminated, rate, torch.nan).nanmean()  # NaN if none, which fmin skips
-    return torch.stack([low.fmin(ending), high.fmax(ending)])
+    bad, good = (
+        torch.where(terminated & side, rate, torch.nan).nanmean()  # NaN if none, which fmin skips
+        for side in (rate < mean, rate > mean)
+    )
+    return torch.stack([low.fmin(bad), high.fmax(good)])

@@ -170,6 +170,7 @@ class SAC(Algo):
         return self._train(now - before, replay, reward)
 
     def hand_over(self, replay: ReplayBuffer, reward: RewardModel) -> None:
+        self.reward_range.forget()
         if reward.reset_critic:
             fresh = dict(self._new_critic().named_parameters())  # the input statistics still hold
             self.critic.load_state_dict(fresh, strict=False)

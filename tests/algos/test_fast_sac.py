@@ -74,6 +74,11 @@ def test_the_range_of_rewards_takes_in_what_an_ending_is_worth():
     assert RewardRange()(reward, ended, 0.9).tolist() == pytest.approx([-1, -0.5, 0, 1], abs=1e-3)
 
 
+def test_a_goal_and_a_pit_do_not_cancel_in_the_range():
+    reward, ended = torch.tensor([-1.0, -1, -50, 50]), torch.tensor([0, 0, 1, 1]).bool()
+    assert RewardRange()(reward, ended, 0.9).tolist() == pytest.approx([-0.2, -0.2, -1, 1])
+
+
 @pytest.mark.parametrize("ended", [False, True])
 def test_the_range_ignores_scale_and_offset_and_makes_nothing_of_a_constant(ended):
     reward, ended = torch.arange(9.0), torch.full((9,), ended)
