@@ -30,7 +30,7 @@ def test_a_finished_run_leaves_a_whole_folder(tmp_path, capsys):
         returned.initial_score,
         returned.score,
     )
-    assert Image.open(tmp_path / "curves.png").width > 1200  # three panels
+    assert Image.open(tmp_path / "curves.png").size == (960, 768)  # two rows of two panels
 
     with np.load(tmp_path / "labels.npz") as labels:
         a, b = (

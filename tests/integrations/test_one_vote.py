@@ -88,7 +88,7 @@ def test_a_second_opinion_finds_what_no_probe_can(way, unlearnable, tmp_path, mo
         scores = {"x": (a in better) * (1 + row % 5), "y": (b in better) * (1 + row % 5)}
         rows.append({"prompt": "rice"} | sides | scores)
     data = Dataset.from_list(rows)
-    monkeypatch.setattr(judge, "judge", lambda *_: np.subtract(data["y"][:], data["x"][:]))
+    monkeypatch.setattr(judge, "opinions", lambda *_: np.subtract(data["y"][:], data["x"][:]))
     given = {"arrays": {"scores": (data["x"][:], data["y"][:])}, "judge": {"judge": "any"}}
     made = trainer("dpo", data, tmp_path, **given.get(way, {"scores": ("x", "y")}))
     assert made.p_wrong[wrong].mean() > made.p_wrong[~wrong].mean() + 0.3
