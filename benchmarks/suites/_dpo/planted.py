@@ -2,6 +2,7 @@
 good word, and the worse has the same words with that one last."""
 
 import tempfile
+from typing import Any
 
 import numpy as np
 import torch
@@ -41,6 +42,7 @@ def measure(kind: str, rate: float, seed: int) -> Measures:
         torch.manual_seed(seed)
         return network(shape)
 
+    reference: dict[str, Any] = {"ref_model": model()} if kind == "DPO" else {}
     wrong, batches = rng.random(PAIRS) < rate, {"per_device_train_batch_size": 32}
     with tempfile.TemporaryDirectory() as folder:
         trainer = ours(
@@ -52,7 +54,7 @@ def measure(kind: str, rate: float, seed: int) -> Measures:
             processing_class=transformers.PreTrainedTokenizerFast(
                 tokenizer_object=words, **special
             ),
-            **{"ref_model": model()} if kind == "DPO" else {},
+            **reference,
         )
         trainer.remove_callback(transformers.PrinterCallback)
         trainer.train()

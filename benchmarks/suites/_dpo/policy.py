@@ -78,7 +78,7 @@ class Ours(RobustDPOTrainer, Plain):
         dataset = super()._prepare_dataset(*args)
         if self._audit:
             checks, table = self._audit
-            self._audit = checks.as_if_random(table.counted.tally.any(1)), table
+            self._audit = checks.as_if_random(table.counted.tally.sum(1) > 0), table
         return dataset
 
 

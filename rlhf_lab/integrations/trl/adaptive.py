@@ -135,10 +135,10 @@ class AdaptiveReviewer(Reviewer):
 
         labels, wrong = self.votes.labels, self._wrong(torch.arange(len(self.pair)))
         met = self.opinions[self.pair, 1].isfinite() | (not self.slope)  # the others' will change
-        wrong = wrong.masked_fill(labels.vetted | ~met, torch.nan).numpy()
+        wrong = wrong.masked_fill(labels.vetted | ~met, torch.nan)
         checked = found.checks.checked[found.votes.item]
         self.kept[:] = torch.from_numpy(
-            restraint(labels.target[:, 0, 0].numpy(), wrong, self.sides, checked)
+            restraint(labels.target[:, 0, 0].numpy(), wrong.numpy(), self.sides, checked)
         )
 
     def _wrong(self, ids: Tensor) -> Tensor:

@@ -56,6 +56,7 @@ class Denoising(Trainer):
     """Goes before a TRL trainer among a class's bases. That class supplies `loss_and_margins`."""
 
     sigmoid_weight = 1.0  # of the term -ln sigmoid(margin) in TRL's loss
+    train_dataset: Any
 
     def __init__(
         self,
