@@ -26,7 +26,8 @@ class Rerun:
 
     def sets(self, *starts: str) -> bool:
         """Whether the user set a key that starts so."""
-        return any(key_of(word).startswith(starts) for word in self.words)
+        stored = (self.config.get("given") or {}).get("keys", ())
+        return any(key.startswith(starts) for key in [*map(key_of, self.words), *stored])
 
     def changed(self, *changes: str, without: str = "resume") -> str:
         """A group that changes loses the keys that were set in it."""

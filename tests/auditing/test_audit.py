@@ -66,6 +66,7 @@ def test_clean_labels_are_left_alone(tmp_path, monkeypatch):
     assert not found.position_bias["found"]
 
 
+@pytest.mark.slow
 def test_random_labels_are_not_judged(audit_text, tmp_path):
     """A model that had been fitted to the rows it judges would seem to have learned them."""
     found = audit_text(text_rows(300, flipped=0.5)[0])

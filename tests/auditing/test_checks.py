@@ -66,6 +66,7 @@ def record(folder):
     return json.loads((folder / "audit.json").read_text())
 
 
+@pytest.mark.slow
 def test_checks_are_proposed_and_taken_round_after_round(lab, tmp_path, monkeypatch):
     said = lab("audit votes.jsonl --out one")
     assert said.startswith("At least")

@@ -128,6 +128,7 @@ def test_a_folder_with_nothing_to_show_gets_a_note(tmp_path):
     assert not list(tmp_path.glob("*.png"))
 
 
+@pytest.mark.slow
 def test_a_report_can_be_a_wandb_run(tmp_path):
     write_sweep(tmp_path, {"seed": [0, 1], RATE: [0.1, 0.2]})
     done = command("report", tmp_path, "--wandb", "--project", "trial")

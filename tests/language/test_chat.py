@@ -196,6 +196,7 @@ def test_chat_keeps_the_conversation(run, monkeypatch, capsys):
     assert len(read_csv(run.folder / "self_play.csv")) == 2
 
 
+@pytest.mark.slow
 def test_a_run_that_dies_goes_on_to_the_same_weights(run, task, tmp_path):
     save, iterate = ChatJob.save, Runner._record
 
@@ -338,6 +339,7 @@ def test_refusals_leave_no_run(task, tmp_path, words, message):
     assert not (tmp_path / "run.yaml").exists()
 
 
+@pytest.mark.slow
 def test_ipo_trains_with_the_scores_that_the_audit_was_given(task, tiny, tmp_path):
     """The scores alone know the truth, since it is the reverse of the text's half of the time."""
     rows, rng = text_rows(240)[0], np.random.default_rng(0)

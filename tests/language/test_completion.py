@@ -48,6 +48,7 @@ def test_it_learns_and_the_kl_penalty_holds_it_back(tiny, algo):
 
 
 @pytest.mark.parametrize("lora", [[], ["algo.policy.lora_rank=4", "algo.lr=1e-2"]])
+@pytest.mark.slow
 def test_it_learns_from_noisy_preferences_and_transformers_loads_it(tiny, tmp_path, lora):
     settings = "algo=reinforce", "labels.budget=600", "labels.rounds=6", *lora
     result = train(tmp_path, *tiny.task("completion"), *LEARN, *settings)

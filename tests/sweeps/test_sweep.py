@@ -20,6 +20,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_failed_jobs_are_recorded_the_others_go_on_and_a_second_go_finishes(tmp_path):
     sweep = tmp_path / "sweep"
     words = sweep_words(sweep, TOYS.format("Typo"), "checkpoint_seconds=0")

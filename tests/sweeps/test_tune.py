@@ -62,6 +62,7 @@ def test_an_unfair_or_mistyped_tuning_is_refused_before_any_run(words, message, 
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_the_winner_of_the_search_is_tested_on_fresh_seeds_and_reported_apart(tmp_path):
     """A single copy of the toy takes enough steps to break."""
     out = tmp_path / "a tuning"
