@@ -17,7 +17,7 @@ from benchmarks.store import Measures, Results
 from benchmarks.suite import Case, markdown
 
 COMPARED = "llmbar_core", "argument_experts", "pandalm"
-SETS = "llmbar", "argument_experts", "argument_votes", "pandalm"
+SETS = "llmbar", "llmbar_core", "argument_experts", "argument_votes", "pandalm"
 SEEDS, DRAWS, PLANTED = range(10, 15), range(20), [*product(["DPO", "reward"], [0.15, 0.35])]
 METHODS = {
     "dpo": "plain DPO",
