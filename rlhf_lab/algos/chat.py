@@ -189,7 +189,8 @@ class RewardTraining(ChatAlgo):
 
     def _reader(self, max_tokens: int) -> tuple[Any, int]:
         def reading(kind: Format | None) -> RewardFormat:
-            return RewardFormat(self.start.base, kind, max_tokens, True, self.start.tokenizer_name)
+            base, tokenizer = self.start.base, self.start.tokenizer_name
+            return RewardFormat(base, kind, max_tokens, True, tokenizer, self.mend_texts)
 
         classifiers = require("transformers", "trl").MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING
         if type(self.start.config) not in classifiers:
@@ -197,10 +198,9 @@ class RewardTraining(ChatAlgo):
                 f"{self.start.name} cannot be a reward model: transformers has no classifier for "
                 f"its architecture, {self.start.config.model_type}. Name another env.model."
             )
-        self.format = reading(self.reward_format)
+        self.format = reading(self.reward_format or ("auto" if self.start.classifies else None))
         if self.format.kind == "pair":  # TRL passes no token types, which tell a pair's texts apart
             self.format = reading("text")
-        self.format.mend = self.mend_texts
         return self.format.tokenizer, self.format.limit
 
     def templated(self, prompt: Content, response: Content) -> str | None:

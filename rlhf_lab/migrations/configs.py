@@ -35,6 +35,7 @@ SAMPLERS_0_1 = {
 NAMES_0_2: dict[str, str] = {}
 SETTINGS_0_2: dict[str, Config] = {
     "algo": {"mend_texts": False, "reward_format": "auto"},
+    "encoder": {"mend_texts": False},
     "env": {"domain_fields": True},
     "reward_model.net": {"endings": False},
 }

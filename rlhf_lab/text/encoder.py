@@ -40,6 +40,7 @@ class EncoderChoice:
         max_tokens: Longer texts are cut; longer sentences to tag are read in pieces.
         reward_format: For `env=text_preferences`: how a prompt and a response are laid out.
             None: `plain`, unless the encoder is a reward model already.
+        mend_texts: Add no chat markers to text that has them. Off in runs of release 0.2.
     """
 
     name: str
@@ -50,6 +51,7 @@ class EncoderChoice:
     pooling: Literal["mean", "first"] = "mean"
     max_tokens: Annotated[int, Ge(8)] = 100
     reward_format: Format | None = "auto"
+    mend_texts: bool = True
 
     @property
     def idle_settings(self) -> tuple[str, ...]:

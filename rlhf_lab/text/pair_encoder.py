@@ -26,6 +26,7 @@ class PairEncoder(TextEncoder):
     def __init__(self, choice: EncoderChoice, words: bool = False) -> None:
         self.choice, self.format = choice, _format(choice)
         self.cached_as += f"-{choice.reward_format}"
+        self.cached_as += "-mended" if self.format.mend and self.format.kind == "chat" else ""
         super().__init__(choice, words)
 
     def export(self, folder: Path, weight: Tensor, bias: Tensor) -> None:
@@ -99,4 +100,6 @@ def tokens_read(
 
 
 def _format(choice: EncoderChoice) -> RewardFormat:
-    return RewardFormat(choice.name, choice.reward_format, choice.max_tokens, new=True)
+    return RewardFormat(
+        choice.name, choice.reward_format, choice.max_tokens, new=True, mend=choice.mend_texts
+    )

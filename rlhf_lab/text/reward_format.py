@@ -60,9 +60,8 @@ class RewardFormat:
         max_tokens: The most to read, if that is fewer than the model takes.
         new: The model is yet to be trained, so its tokenizer may be set up to suit other programs.
         tokenizer_name: Where its tokenizer is, if that is elsewhere.
+        mend: False: text that has been through the template goes through it again.
     """
-
-    mend = True  # False: text that has been through the template goes through it again
 
     def __init__(
         self,
@@ -71,7 +70,9 @@ class RewardFormat:
         max_tokens: int | None = None,
         new: bool = False,
         tokenizer_name: str | None = None,
+        mend: bool = True,
     ) -> None:
+        self.mend = mend
         config, self.tokenizer = hub.load_config(name), hub.load_tokenizer(tokenizer_name or name)
         if kind is None:  # an encoder-decoder finds its output at the end token
             kind = "auto" if _is_reward_model(config) or config.is_encoder_decoder else "plain"
@@ -169,8 +170,8 @@ def _usual_format(name: str, config: Any, tokenizer: Any) -> str:
         return own
     if is_old_export(name):
         return "pair"
-    if tokenizer.chat_template:
-        return "chat"
+    if tokenizer.chat_template:  # an adapter has no config.json, but our template marks `plain`
+        return "plain" if tokenizer.chat_template == IN_A_ROW else "chat"
     return "text" if _is_decoder(config) else "pair"
 
 

@@ -17,6 +17,7 @@ class Start:
 
     Attributes:
         adapters: In the order in which they are merged into `base`.
+        classifies: Whether any of them is a classifier's, such as a reward model's.
         tokenizer_name: The last of them that has a tokenizer, or else `base`.
         vocabulary: How many tokens have an embedding. An adapter may have added some.
     """
@@ -25,10 +26,13 @@ class Start:
         self.peft = require("peft", "trl")
         self.name = self.base = hub.at_home(name)
         self.adapters: list[str] = []
+        self.classifies = False
         while hub.has_file(self.base, "adapter_config.json"):
             self.adapters.insert(0, adapter := self.base)
             with hub.loading(adapter):
-                self.base = self.peft.PeftConfig.from_pretrained(adapter).base_model_name_or_path
+                config = self.peft.PeftConfig.from_pretrained(adapter)
+            self.base = config.base_model_name_or_path
+            self.classifies |= config.task_type == "SEQ_CLS"
             if not self.base or self.base in self.adapters:
                 raise LabError(
                     f"The adapter {adapter} names no model to add it to. Set "

@@ -98,6 +98,13 @@ def test_a_reward_model_starts_from_a_chat_models_adapter_or_its_own(model, task
         make_loop(quick(*task(first.folder / "adapter")))
 
 
+@pytest.mark.parametrize("layout", ["plain", "chat"])
+def test_a_reward_models_adapter_keeps_its_format(model, task, tmp_path, layout):
+    first = train(tmp_path / "run", *task(model(), "algo=reward", f"algo.reward_format={layout}"))
+    again = make_loop(quick(*task(first.folder / "adapter", "algo=reward")))
+    assert again.algo.format.kind == layout
+
+
 def test_an_adapter_that_cannot_be_used_is_named(model, task, tmp_path):
     with_adapter(model(), tmp_path / "sft")
     config = json.loads((path := tmp_path / "sft/adapter_config.json").read_text())

@@ -10,13 +10,17 @@ import torch
 import transformers
 
 import rlhf_lab
+from rlhf_lab.config.build import Builder
+from rlhf_lab.config.compose import compose_request
 from rlhf_lab.core.rng import CPU, Stream
 from rlhf_lab.core.spec import TextSpec
+from rlhf_lab.migrations.configs import migrated
 from rlhf_lab.policies.language_model import LanguageModel
 from rlhf_lab.text import hub
 from rlhf_lab.text.classifier import TextClassifier
 from rlhf_lab.text.codec import pack
 from rlhf_lab.text.judge import judge
+from rlhf_lab.text.pair_encoder import PairEncoder, joined
 from rlhf_lab.text.reward_format import RewardFormat
 from tests.architectures import CHAT, save
 from tests.helpers import make_loop, quick, train
@@ -83,6 +87,17 @@ def test_a_long_chat_loses_old_turns_and_then_words_but_keeps_its_frame(base):
         f"<s>[user]question</s>\n[assistant]{'y' * 20}</s>\n"
     )
     assert read(base("chat"), prompt, "yes", max_tokens=8) == "nt]yes</s>\n"
+
+
+def test_a_run_of_0_2_reads_templated_text_as_it_did_and_shares_no_features_with_a_new_one(base):
+    words = f"env=text_preferences encoder.name={base('chat')} encoder.reward_format=auto"
+    config = compose_request([*words.split(), "env.path=votes.jsonl"]).config
+    new, old = (
+        PairEncoder(Builder(one, CPU).part("encoder")) for one in (config, migrated(config, 2))
+    )
+    pair = "<s>[user]2+2</s>\n[assistant]", "4"
+    assert [one.format.as_read(*pair).count("[user]") for one in (new, old)] == [1, 2]
+    assert not torch.equal(old([joined(*pair)]), new([joined(*pair)]))
 
 
 def test_a_missing_or_refusing_template_is_named(base, tmp_path):

@@ -159,7 +159,8 @@ def test_runs_that_differ_in_an_old_key_are_told_apart():
 def test_a_stored_config_has_todays_keys(name):
     stored = settings(RunFolder(f"interrupted/{name}").read_config())
     new = settings(compose_request(RUNS[name].split()).config)
-    old_defaults = {"encoder.reward_format", "reward_model.net.endings"}  # which few configs state
+    # Few configs state these.
+    old_defaults = {"encoder.reward_format", "encoder.mend_texts", "reward_model.net.endings"}
     assert stored.keys() - new.keys() <= old_defaults
 
 

@@ -44,8 +44,10 @@ class TunedReward:
     def __init__(self, folder: RunFolder, config: Config, device: torch.device) -> None:
         model, algo = _load(folder, config, RewardTraining)
         self.model, limit = model.to(device), config["env"]["max_tokens"]
-        self.format = algo.format if algo else RewardFormat(str(folder.model), max_tokens=limit)
-        self.format.mend = config["algo"].get("mend_texts", True)
+        mend = config["algo"].get("mend_texts", True)
+        self.format = (
+            algo.format if algo else RewardFormat(str(folder.model), max_tokens=limit, mend=mend)
+        )
 
     @torch.no_grad()
     def __call__(self, prompts: Sequence[Content], responses: Sequence[Content]) -> np.ndarray:
