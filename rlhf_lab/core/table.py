@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from rlhf_lab.core.records import take
 from rlhf_lab.core.state import State
 
 Columns = dict[str, Tensor]
@@ -40,10 +41,12 @@ class Table:
     def numbers(self, start: int, stop: int) -> Tensor:
         return torch.arange(start, stop, device=self.device)
 
-    def read(self, name: str, rows: Tensor, *index: Tensor) -> Tensor:
-        """One column at the given row numbers, indexed further by `index`."""
-        slots = rows % self._allocated if self.start else rows
-        return self._columns[name][(slots, *index)]
+    def read(self, name: str, rows: Tensor, place: Tensor | None = None) -> Tensor:
+        """One column at the given row numbers and, within each row, at `place`."""
+        column, slots = self._columns[name], rows % self._allocated if self.start else rows
+        if place is not None:
+            column, slots = column.flatten(0, 1), slots * column.shape[1] + place
+        return take(column, slots)
 
     def rows(self, start: int, stop: int) -> Columns:
         """A copy of these rows of every column."""
