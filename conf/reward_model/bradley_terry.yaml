@@ -31,3 +31,4 @@ reset_critic: false  # then start the algorithm's critics afresh
 warm_start: false  # meanwhile, fit the reward to state entropy
 warm_start_updates: 300  # in all
 warm_start_batch_size: 256  # steps in each
+convexity: 0.0  # serve exp(this * the reward's standard score), on a task that does not end; 0: the reward

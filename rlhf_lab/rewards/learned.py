@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+import torch
 from torch import Tensor
 
 from rlhf_lab.core.capabilities import FitsOffline
@@ -12,13 +13,16 @@ from rlhf_lab.core.records import Labels, Metrics, Transitions
 from rlhf_lab.core.replay import ReplayBuffer
 from rlhf_lab.core.returns import horizon
 from rlhf_lab.core.rng import Stream
-from rlhf_lab.core.settings import Count
+from rlhf_lab.core.settings import Count, NonNegative
 from rlhf_lab.core.spec import ACTING, NUMERIC, Spec
 from rlhf_lab.nets.ensemble import Ensemble
 from rlhf_lab.queries.source import LabelSource
 from rlhf_lab.rewards.bonus import Bonus
 from rlhf_lab.rewards.entropy import StateEntropy
 from rlhf_lab.rewards.trainer import VERDICTS, RewardTrainer
+
+LATEST_LABELS = 1000  # whose steps give a bent reward its mean and spread
+STRAIGHT_BEYOND = 2.0  # standard deviations above that mean
 
 
 class LearnedReward(RewardModel, FitsOffline):
@@ -33,6 +37,7 @@ class LearnedReward(RewardModel, FitsOffline):
         bonus: Turns the members' rewards into one, as RUNE does. None: their mean.
         explore: Serve state entropy as the reward until the first labels, as PEBBLE does.
         warm_start: Meanwhile, fit the ensemble to state entropy, as RIME does.
+        convexity: Serve the reward `bent` by this much, on a task that does not end.
     """
 
     needs: ClassVar[Needs] = {}
@@ -57,6 +62,7 @@ class LearnedReward(RewardModel, FitsOffline):
         warm_start: bool = False,
         warm_start_updates: Count = 300,
         warm_start_batch_size: Count = 256,
+        convexity: NonNegative = 0.0,
     ) -> None:
         if not explore and (warm_start or reset_critic):
             raise LabError("warm_start and reset_critic need explore=true.")
@@ -66,7 +72,8 @@ class LearnedReward(RewardModel, FitsOffline):
         self.warm_start_updates, self.warm_updates_done = warm_start_updates, 0
         self.entropy = StateEntropy(rng.device, spec.pixels)
         self.history = max(labels.history, self.entropy.history if explore else 0)
-        self.bonus, self.step = bonus, 0
+        self.bonus, self.step, self.convexity = bonus, 0, convexity
+        self.spread: dict[int, tuple[Tensor, Tensor]] = {}  # by the trainer's count of updates
         self.idle_settings = () if warm_start else ("warm_start_updates", "warm_start_batch_size")
         self.idle_settings += () if explore else ("explore_steps",)
         trainer.set_rounds(labels.rounds)
@@ -81,8 +88,21 @@ class LearnedReward(RewardModel, FitsOffline):
         if self.exploring:
             return self.entropy.reward(steps.obs, centred=self.warm_start)
         if self.bonus:
-            return self.bonus(self.net.member_rewards(steps.obs, steps.action), self.step)
-        return super().step_rewards(steps)
+            reward = self.bonus(self.net.member_rewards(steps.obs, steps.action), self.step)
+        else:
+            reward = super().step_rewards(steps)
+        if not self.convexity or (labels := self.labels()) is None:
+            return reward
+        if labels.items.terminated is not None:  # an ending's worth is on the scale of the fit
+            return reward
+        if (fit := self.trainer.updates) not in self.spread:
+            latest = labels.items[-LATEST_LABELS:]
+            first = (
+                latest.observations()[:, :, 0].flatten(0, 1),
+                latest.action[:, :, 0].flatten(0, 1),
+            )
+            self.spread = {fit: torch.std_mean(self.net(*first))}
+        return bent(reward, *self.spread[fit], self.convexity)
 
     @property
     def version(self) -> tuple[int, int] | None:
@@ -154,6 +174,18 @@ class LearnedReward(RewardModel, FitsOffline):
             metrics["reward/warm_start_loss"] = self.trainer.optimiser.minimise(loss)
             self.warm_updates_done += 1
         return metrics
+
+
+def bent(reward: Tensor, std: Tensor, mean: Tensor, convexity: float) -> Tensor:
+    """exp(convexity·z) for the standard score z, with the reward's own value and slope at z = 0.
+
+    Short segments show which states are better, and hardly by how much. So a product of terms is
+    fitted as its logarithm, under which a policy does better to keep still than to risk a fall.
+    """
+    score = (reward - mean) / std.clamp(min=1e-12)
+    curved = score.clamp(max=STRAIGHT_BEYOND)
+    grown = (convexity * curved).exp() * (1 + convexity * (score - curved))
+    return mean + std * (grown - 1) / convexity
 
 
 def fit_round(

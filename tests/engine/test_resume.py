@@ -61,7 +61,8 @@ def unbroken(tmp_path_factory):
 @pytest.mark.parametrize(
     "overrides",
     [
-        "env=pendulum labels.history=60 algo.buffer_iterations=2 sampler=disagreement",
+        "env=pendulum labels.history=60 algo.buffer_iterations=2 sampler=disagreement"
+        " reward_model.convexity=0.6",
         "env=cartpole algo=ppo noise_model=[stochastic,crowd] reward_model=rune",
         "algo=sac reward_model=surf noise_model=systematic reward_model.trainer.max_epochs=2",
         "algo=sac reward_model.warm_start=true reward_model.explore_steps=120"

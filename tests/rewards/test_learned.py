@@ -5,6 +5,7 @@ import torch
 from rlhf_lab.core.ground_truth import GroundTruth
 from rlhf_lab.core.rng import CPU
 from rlhf_lab.rewards.entropy import StateEntropy, neighbour_distance
+from rlhf_lab.rewards.learned import bent
 from tests.helpers import finish, make_loop, quick, replay_of, toy
 
 EXPLORING = ["env=pendulum", "steps=2000", "algo.n_steps=50", "reward_model.explore_steps=800"]
@@ -108,3 +109,21 @@ def test_rune_adds_a_decaying_share_of_the_disagreement():
     expected = member_rewards.mean(0) + 0.05 * 0.999**280 * member_rewards.std(0)
     assert reward(steps).numpy() == pytest.approx(expected, abs=1e-6)
     assert member_rewards.std(0).mean() > 1e-3
+
+
+def test_a_bent_reward_is_an_exponential_that_turns_into_a_line():
+    scores = torch.tensor([-100.0, -2.0, 0.0, 2.0, 4.0])
+    served = bent(5 + 3 * scores, torch.tensor(3.0), torch.tensor(5.0), convexity=0.5)
+    grown = np.array([0, 1 / np.e, 1, np.e, 2 * np.e])
+    assert served.numpy() == pytest.approx(5 + 3 * (grown - 1) / 0.5, abs=1e-5)
+
+
+@pytest.mark.parametrize("ends", [False, True])
+def test_convexity_keeps_the_order_of_steps_and_leaves_a_task_that_ends_alone(ends):
+    task = "env=cartpole" if ends else "env=pendulum"
+    loop = make_loop(quick(task, "steps=2000", "reward_model.convexity=0.6"))
+    finish(loop)
+    reward, steps = loop.reward_model, loop.replay.latest(200).flatten()
+    fitted, served = reward.net(steps.obs, steps.action), reward.step_rewards(steps)
+    assert served.equal(fitted) == ends
+    assert (served >= fitted - 1e-6).all() and (served[fitted.argsort()].diff() > -1e-6).all()

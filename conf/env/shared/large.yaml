@@ -1,5 +1,4 @@
 # @package _global_
-# For dozens of inputs. Every method asks where its members disagree, as RIME and PEBBLE do.
+# For dozens of inputs.
 defaults:
   - override /reward_net: additive
-  - override /sampler: disagreement
