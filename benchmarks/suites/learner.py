@@ -5,6 +5,7 @@ A run takes 2 to 10 minutes, all in this process.
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from statistics import fmean
 
 from benchmarks.store import Results
@@ -19,8 +20,10 @@ TASKS = {
 }
 LABELS = {"Hopper-v5": 1000, "quadruped-walk": 4000, "walker-walk": 1000}
 
-# On a task that the design has not seen, in a third of the steps.
-APART = "env=dmc env.id=cheetah-run algo=sac steps=120000 compile=true eval.episodes=10"
+# On tasks that the design has not seen, in a third of the steps.
+APART = {"cheetah-run": "env=dmc", "HalfCheetah-v5": "env=mujoco"}
+SHORT = "algo=sac steps=120000 compile=true eval.episodes=10"
+APART_SEEDS = SEEDS[:3]
 WITHOUT = {
     "nothing": "",
     "the categorical critic": "algo.critic_bins=null",
@@ -38,8 +41,9 @@ def cases(results: Results) -> Iterator[Case]:
             noisy = f"{words} noise_model.rate=0.3 labels.budget={LABELS[task]}"
             yield Case(f"{task}/env", seed, partial(train, words, "env"))
             yield Case(f"{task}/adaptive", seed, partial(train, noisy, "adaptive"))
-        for part, words in WITHOUT.items():
-            yield Case(f"without {part}", seed, partial(train, f"{APART} {words}", "env"))
+    for seed, task, part in product(APART_SEEDS, APART, WITHOUT):
+        words = f"{APART[task]} env.id={task} {SHORT} {WITHOUT[part]}"
+        yield Case(f"{task} without {part}", seed, partial(train, words, "env"))
 
 
 def _cell(results: Results, case: str) -> str:
@@ -56,8 +60,10 @@ def scores(results: Results) -> str:
 
 
 def parts(results: Results) -> str:
-    rows = ([part, _cell(results, f"without {part}")] for part in WITHOUT)
-    return markdown(["Without", "Return"], rows)
+    rows = (
+        [part, *(_cell(results, f"{task} without {part}") for task in APART)] for part in WITHOUT
+    )
+    return markdown(["Without", *APART], rows)
 
 
 TABLES = [scores, parts]
