@@ -12,7 +12,7 @@ from benchmarks.store import Results
 from benchmarks.suite import Case, markdown
 from benchmarks.suites._training import train
 
-SEEDS = range(21, 26)
+SEEDS = range(31, 36)
 TASKS = {
     "Hopper-v5": "env=mujoco env.id=Hopper-v5 algo=sac",
     "quadruped-walk": "env=dmc env.id=quadruped-walk algo=sac",
@@ -29,7 +29,6 @@ WITHOUT = {
     "the categorical critic": "algo.critic_bins=null",
     "normalised weights": "algo.normalise_weights=false",
     "the falling learning rate": "algo.decay_lr=false",
-    "the growing horizon": "algo.initial_gamma=null",
     "recent steps": "algo.recent_steps=null",
 }
 

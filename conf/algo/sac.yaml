@@ -18,7 +18,6 @@ hold_random_actions: false  # keep each of those actions for n_steps steps, whic
 buffer_size: 1000000  # how many of the latest steps are learned from
 recent_steps: null  # half of each batch is from this many of the latest steps
 gamma: 0.99  # the discount
-initial_gamma: null  # the discount rises from this to gamma over the first half of the run
 td_steps: 1  # the n of n-step returns
 reward_std: null  # centre rewards and scale them to this standard deviation; null: leave them
 cache_rewards: false  # reward the buffer once for each version of the reward model, not each batch

@@ -62,9 +62,6 @@ class SAC(Algo):
         reward_std: Centre the rewards and scale them to this standard deviation, so that a
             learned reward's arbitrary scale does not matter. None leaves them as they are.
         critic_bins: Make the critics categorical. Rewards are then scaled to fit the bins.
-        initial_gamma: The horizon grows from this discount's to `gamma`'s over the first half of
-            the run (Schwarzer et al., 2023; arXiv:2305.19452). A policy that looks far ahead from
-            the start can settle for standing still.
         recent_steps: Half of each batch is from so many of the latest steps, as in QPA (Hu et
             al., 2024; arXiv:2305.17400).
     """
@@ -119,7 +116,6 @@ class SAC(Algo):
         critic_bins: Count | None = None,
         normalise_weights: bool = False,
         decay_lr: bool = False,
-        initial_gamma: BelowOne | None = None,
         recent_steps: Count | None = None,
     ) -> None:
         if normalise_weights and not layer_norm:
@@ -136,8 +132,7 @@ class SAC(Algo):
         self.reward_std, self.cache = reward_std, RewardCache() if cache_rewards else None
         self.critic_bins, self.normalise_weights = critic_bins, normalise_weights
         self.idle_settings += ("reward_std",) if critic_bins else ()
-        self.decay_lr, self.initial_gamma = decay_lr, min(initial_gamma or gamma, gamma)
-        self.current_gamma, self.recent_steps = self.initial_gamma, recent_steps
+        self.decay_lr, self.recent_steps = decay_lr, recent_steps
         self.reward_range = RewardRange().to(rng.device)
 
         self.critic = self._new_critic()
@@ -182,7 +177,9 @@ class SAC(Algo):
         return (steps - self.learning_starts) * self.updates_per_step
 
     def _train(self, updates: int, replay: ReplayBuffer, reward: RewardModel) -> Metrics:
-        self._follow_schedules()
+        if self.decay_lr:
+            for optimiser in self.critic_optimiser, self.policy_optimiser:
+                optimiser.lr = optimiser.full_lr * min(max(2 * (1 - self.progress), LEAST_LR), 1)
         cached = None
         if updates and self.cache and reward.version is not None:
             cached = self.cache.read(replay, reward, replay.id_range(self.history))
@@ -202,16 +199,6 @@ class SAC(Algo):
                 self.critic.normalise_weights()
         return metrics
 
-    def _follow_schedules(self) -> None:
-        """In the first half of the run the horizon grows, and in the second the steps shrink."""
-        if self.initial_gamma < self.gamma:
-            shorter = horizon(self.initial_gamma) / horizon(self.gamma)
-            steps = horizon(self.gamma) * shorter ** max(1 - 2 * self.progress, 0)
-            self.current_gamma = 1 - 1 / steps
-        if self.decay_lr:
-            for optimiser in self.critic_optimiser, self.policy_optimiser:
-                optimiser.lr = optimiser.full_lr * min(max(2 * (1 - self.progress), LEAST_LR), 1)
-
     def _noise(self) -> Stream:
         shape = self.batch_size, self.spec.action_size
         return DrawnAhead(self.rng, *shape) if self.compiled else self.rng
@@ -228,13 +215,10 @@ class SAC(Algo):
         ids, mask = replay.windows(starts, self.td_steps)
         steps = replay[ids]
         rewards = reward(steps) if cached is None else cached[ids - held.start]
-        gamma = self.current_gamma
+        gamma = self.gamma
         if self.critic_bins:
-            rates = self.reward_range(rewards, steps.terminated, self.gamma)
-            # Values keep their size while the horizon grows.
-            rewards = horizon(self.gamma) * torch.where(
-                steps.terminated, rates, (1 - gamma) * rates
-            )
+            rates = self.reward_range(rewards, steps.terminated, gamma)
+            rewards = torch.where(steps.terminated, horizon(gamma) * rates, rates)
         elif self.reward_std:
             std, mean = torch.std_mean(rewards if cached is None else cached, correction=0)
             rewards = centre_rewards(rewards, steps.terminated, mean, gamma)

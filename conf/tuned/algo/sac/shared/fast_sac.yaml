@@ -8,7 +8,6 @@ algo:
   learning_starts: 4000
   recent_steps: 20000
   gamma: 0.99
-  initial_gamma: 0.95
   td_steps: 5
   reward_std: 0.3  # where critic_bins=null
   cache_rewards: true
