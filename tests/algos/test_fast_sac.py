@@ -32,7 +32,7 @@ def sac(*overrides):
 
 
 def plain_critic(*overrides):
-    return sac("algo.critic_bins=null", "algo.initial_gamma=null", *overrides)
+    return sac("algo.critic_bins=null", *overrides)
 
 
 def test_n_step_targets_stop_at_an_episodes_end_and_at_the_latest_step():
@@ -109,12 +109,12 @@ def test_normalising_the_weights_leaves_the_values_as_they_are():
     assert critic.mlp[0].weight.square().sum(1).mean().item() == pytest.approx(1)
 
 
-def test_the_horizon_grows_and_then_the_learning_rate_falls():
-    algo, found = sac("algo.initial_gamma=0.9", "algo.gamma=0.999", "algo.lr=1e-3"), []
-    for algo.progress in 0, 0.25, 0.5, 0.75:
-        algo._follow_schedules()
-        found += [algo.current_gamma, algo.critic_optimiser.lr]
-    assert found == pytest.approx([0.9, 1e-3, 0.99, 1e-3, 0.999, 1e-3, 0.999, 5e-4])
+def test_the_learning_rate_falls_in_the_second_half():
+    algo, found = sac("algo.lr=1e-3"), []
+    for algo.progress in 0, 0.5, 0.75, 1:
+        algo._train(0, None, None)
+        found.append(algo.critic_optimiser.lr)
+    assert found == pytest.approx([1e-3, 1e-3, 5e-4, 3e-5])
 
 
 def test_rewards_are_cached_until_the_version_changes(monkeypatch):
@@ -144,7 +144,7 @@ def test_caching_changes_nothing_that_is_learned(monkeypatch):
 def test_a_run_with_cached_rewards_resumes_exactly(tmp_path, monkeypatch):
     monkeypatch.setattr(reward_cache, "BLOCK", 16)
     settings = [*toy(), "algo=sac", "labels.every=56", "labels.wait_steps=0"]
-    settings += ["algo.initial_gamma=null", "algo.decay_lr=false"]  # they follow `steps`
+    settings += ["algo.decay_lr=false"]  # it follows `steps`
     whole = train(tmp_path / "whole", *settings, "algo.buffer_size=100")
     train(tmp_path / "halves", *settings, "algo.buffer_size=100", "steps=168")
     resumed = train(
@@ -170,7 +170,7 @@ def test_the_papers_presets_keep_the_papers_sac():
         )
     )
     options = "td_steps layer_norm reward_std target_pessimism policy_pessimism policy_every"
-    options += " critic_bins normalise_weights decay_lr initial_gamma"
+    options += " critic_bins normalise_weights decay_lr"
     for option in [*options.split(), "critic_normalise", "target_entropy"]:
         assert preset["algo"][option] == plain["algo"][option] != fast["algo"][option]
     assert (preset["env"]["segment_steps"], preset["env"]["train_episode_steps"]) == (50, None)
