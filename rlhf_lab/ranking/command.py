@@ -138,7 +138,9 @@ def run(
             if folder is not None:  # people may have answered more meanwhile
                 take_folder(store, keys, folder)
         (panel, judges), stored = panel_of(votes), resolve(store, keys)
-        answers, rater = _answers(stored), Rater(panel)
+        has_text, sides = votes.file.has_text[votes.rows], votes.file.sides[votes.rows]
+        identical = has_text & (sides[:, 0] == sides[:, 1])
+        answers, rater = _answers(stored), Rater(panel, identical)
         if not (judges or answers.checked.any() or propose or store.rounds):
             winner, judge, count = (mapping.option(x) for x in ("winner", "judge", "propose"))
             raise LabError(
@@ -148,8 +150,8 @@ def run(
         before = after = rater.given(None, options.seed)
         if answers.checked.any():
             after = rater.given(answers, options.seed)
-        checkable = panel.schedule.a != panel.schedule.b
-        checkable &= votes.file.has_text[votes.rows] | (not votes.shows_text)
+        checkable = (panel.schedule.a != panel.schedule.b) & ~identical
+        checkable &= has_text | (not votes.shows_text)
         pick = partial(_pick, rater, after)
         proposing.draw(store, keys, stored, checkable, pick, propose, options.seed)
         stored = resolve(store, keys) if propose else stored

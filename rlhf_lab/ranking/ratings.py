@@ -53,6 +53,7 @@ class Ratings:
         weight: [battles], what its check taught the calibration; 0 for none.
         floor: [models, models], the covariance that would be left if all were checked.
         basis: What they rest on.
+        open: [battles], where a check could still change the outcome.
     """
 
     draws: np.ndarray
@@ -62,6 +63,7 @@ class Ratings:
     weight: np.ndarray
     floor: np.ndarray
     basis: Basis
+    open: np.ndarray
 
     @cached_property
     def middle(self) -> np.ndarray:
@@ -100,37 +102,49 @@ class Ratings:
         if not (rate - 0.5) ** 2 > PLAIN**2 * floor:
             return math.inf
         room = max(((rate - 0.5) / LIKELY) ** 2 - floor, 0)
-        return 1 / (room / self.variance.mean() + 1 / battles)
+        in_doubt = float((self.variance > 0).mean())  # no check is spent on the others
+        return in_doubt / (room / self.variance.mean() + 1 / battles)
 
 
 class Rater:
-    """It holds what does not depend on the checks."""
+    """It holds what does not depend on the checks.
 
-    def __init__(self, panel: Panel) -> None:
+    Args:
+        panel: What the judges say.
+        identical: [battles], where both models wrote the same. Those are ties without a check.
+    """
+
+    def __init__(self, panel: Panel, identical: np.ndarray | None = None) -> None:
         self.panel, self.schedule, self.calibrator = panel, panel.schedule, Calibrator(panel)
+        self.identical = np.zeros(len(panel.schedule), bool) if identical is None else identical
 
     def given(self, answers: Answers | None = None, seed: int = 0) -> Ratings:
         """Too few checks to learn from only replace the verdicts on their own battles."""
         rng, schedule = np.random.default_rng(seed), self.schedule
         none = np.zeros(len(schedule))
         answers = answers or Answers(none + np.nan, none, none)
-        weight = self._weights(answers)
+        differ, settled = ~self.identical, answers.checked | self.identical
+        weight, answered = self._weights(answers) * differ, np.where(differ, answers.outcome, 0.5)
         if np.count_nonzero(weight) < LEAST_CHECKS:
-            outcome = np.where(answers.checked, answers.outcome, self.panel.pooled)
+            outcome = np.where(settled, answered, self.panel.pooled)
+            if np.isnan(outcome).any():  # or ties would be too large a share of what is known
+                outcome[self.identical & np.isnan(self.panel.pooled)] = np.nan
             known, fit = ~np.isnan(outcome), bradley_terry.fit(schedule.wins(outcome))
             floor = sampling_covariance(judged := schedule.subset(known), outcome[known], fit)
             draws = fit.ratings + _widened(
                 normal_draws(floor, DRAWS, rng), judged.by_prompt.shape[0]
             )
-            return Ratings(draws, fit, outcome, none + CHECK_VARIANCE, none, floor, "judges")
+            return Ratings(
+                draws, fit, outcome, CHECK_VARIANCE * differ, none, floor, "judges", ~settled
+            )
 
         found = self.calibrator.given(answers.outcome, weight, rng)
-        outcome = np.where(answers.checked, answers.outcome, found.predicted)
+        outcome = np.where(settled, answered, found.predicted)
         fit, slope = (
             bradley_terry.fit(schedule.wins(outcome)),
             found.predicted * (1 - found.predicted),
         )
-        variance, slope = found.dispersion * slope, slope * ~answers.checked
+        variance, slope = found.dispersion * slope * differ, slope * ~settled
         moves = np.vstack(
             [
                 (self.calibrator.features * slope) @ schedule.design,
@@ -143,11 +157,9 @@ class Rater:
         noise = _widened(normal_draws(floor + luck, DRAWS, rng), schedule.by_prompt.shape[0])
         draws = fit.ratings + found.shifts @ moves @ fit.inverse + rng.permutation(noise)
         proposed = np.count_nonzero(answers.chance * weight)
-        sampled = (
-            proposed >= max(LEAST_CHECKS, np.count_nonzero(weight) / 2) or answers.checked.all()
-        )
+        sampled = proposed >= max(LEAST_CHECKS, np.count_nonzero(weight) / 2) or settled.all()
         basis: Basis = "checks" if sampled else "picked checks"
-        return Ratings(draws, fit, outcome, variance, weight, floor, basis)
+        return Ratings(draws, fit, outcome, variance, weight, floor, basis, ~settled)
 
     def shares(self, ratings: Ratings, count: int) -> np.ndarray:
         """[battles]: how likely each should be to be among so many proposals, in proportion.

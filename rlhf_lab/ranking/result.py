@@ -58,6 +58,7 @@ class Ranking(Attributes):
             basis=after.basis,
             battles=len(panel.schedule),
             battles_unjudged=int(np.isnan(panel.pooled).sum()),
+            battles_open=int(after.open.sum()),
             checks=int(answers.checked.sum()),
             checks_proposed=int((answers.checked & (answers.chance > 0)).sum()),
             checks_used=int(np.count_nonzero(after.weight)) * learned,

@@ -87,8 +87,8 @@ def next_step(found: Ranking) -> tuple[str, str | None]:
             return "No more checks are needed to tell which is better.", None
         if more := _more_checks(found):
             count, why = more, "settle it"
-    if (count := min(count, found.battles - found.checks)) <= 0:
-        return "Every battle is checked. Only more battles can narrow the intervals.", None
+    if (count := min(count, found.battles_open)) <= 0:
+        return "No battle is left to check. Only more battles can narrow the intervals.", None
     advice = f"To {why}, check {count:,} {'more ' * bool(found.checks)}battles"
     if found.get("command"):
         return f"{advice}:", f"{found.command} --propose {count}"
@@ -143,10 +143,10 @@ def rank_range(line: Entry) -> str:
 
 def _more_checks(found: Ranking) -> int | None:
     """In round tens."""
-    if found.checks_to_settle is None or found.checks == found.battles:
+    if found.checks_to_settle is None or not found.battles_open:
         return None
     more = max(found.checks_to_settle - found.checks_used, 10 if found.checks_used else FEWEST)
-    return min(10 * math.ceil(more / 10), found.battles - found.checks)
+    return min(10 * math.ceil(more / 10), found.battles_open)
 
 
 def _leaderboard(found: Ranking) -> list[str]:

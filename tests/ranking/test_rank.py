@@ -175,3 +175,15 @@ def test_nobody_elses_files_are_written_over(tmp_path):
     (tmp_path / "out/ranking.json").write_text('{"format": 2}')
     with pytest.raises(LabError, match="newer format"):
         rlhf_lab.rank(source, tmp_path / "out")
+
+
+@pytest.mark.parametrize("judged", [True, False])
+def test_identical_responses_are_ties_that_nobody_is_asked_about(judged):
+    rows = battles(800, judged)
+    rows[200:] = [row | {"response_a": "Same", "response_b": "Same"} for row in rows[200:]]
+    asked = rlhf_lab.rank(rows, propose=100).to_check
+    assert len(asked) == 100 and all(line["response_a"] != line["response_b"] for line in asked)
+    found = rlhf_lab.rank(rows, checked=answered(asked))
+    rate, low, high = found.win_rate("new", "old")
+    assert rate == pytest.approx((150 + 300) / 800, abs=0.02) and 0.5 < low < high < 0.62
+    assert found.battles_open == 100
