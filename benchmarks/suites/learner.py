@@ -19,6 +19,7 @@ TASKS = {
     "walker-walk": "env=dmc env.id=walker-walk algo=sac",
 }
 LABELS = {"Hopper-v5": 1000, "quadruped-walk": 4000, "walker-walk": 1000}
+METHODS = "adaptive", "rime"
 
 # On tasks that the design has not seen, in a third of the steps.
 APART = {"cheetah-run": "env=dmc", "HalfCheetah-v5": "env=mujoco"}
@@ -39,7 +40,8 @@ def cases(results: Results) -> Iterator[Case]:
         for task, words in TASKS.items():
             noisy = f"{words} noise_model.rate=0.3 labels.budget={LABELS[task]}"
             yield Case(f"{task}/env", seed, partial(train, words, "env"))
-            yield Case(f"{task}/adaptive", seed, partial(train, noisy, "adaptive"))
+            for method in METHODS:
+                yield Case(f"{task}/{method}", seed, partial(train, noisy, method))
     for seed, task, part in product(APART_SEEDS, APART, WITHOUT):
         words = f"{APART[task]} env.id={task} {SHORT} {WITHOUT[part]}"
         yield Case(f"{task} without {part}", seed, partial(train, words, "env"))
@@ -52,10 +54,11 @@ def _cell(results: Results, case: str) -> str:
 
 def scores(results: Results) -> str:
     rows = (
-        [task, _cell(results, f"{task}/env"), f"{labels:,}", _cell(results, f"{task}/adaptive")]
+        [task, _cell(results, f"{task}/env"), f"{labels:,}"]
+        + [_cell(results, f"{task}/{method}") for method in METHODS]
         for task, labels in LABELS.items()
     )
-    return markdown(["Task", "True reward", "Labels", "`adaptive`"], rows)
+    return markdown(["Task", "True reward", "Labels", *(f"`{name}`" for name in METHODS)], rows)
 
 
 def parts(results: Results) -> str:
