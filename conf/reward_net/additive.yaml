@@ -4,5 +4,5 @@ defaults:
   - _self_
 
 net:
-  members: 8  # queries go by their disagreement
+  members: 8  # enough for queries to go by their disagreement
   additive: true
