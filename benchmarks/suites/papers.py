@@ -23,18 +23,19 @@ COMMON = "noise_model.rate=0.3 eval.episodes=50 eval.times=1 compile=true wandb.
 NETWORK = (
     "reward_net=mlp reward_model.net.hidden=[256,256,256] reward_model.net.tanh_output=true"
     " reward_model.trainer.lr=3e-4 reward_model.trainer.weight_decay=0"
+    " reward_model.trainer.penalty=0 reward_model.convexity=0"
     " reward_model.explore_steps=10000 +reward_model.net.bfloat16=true"
 )
 QUERIES = (
     "env.segment_steps=50 labels.rounds=10 labels.spread=0.5 labels.candidates=10"
-    " labels.history=100000"
+    " labels.history=100000 sampler=disagreement"
 )
 # Five updates on a SAC batch for each SAC update, as published: here there are 750 of those.
 WARM_START = (
     "reward_model.warm_start=true reward_model.warm_start_updates=3750"
     " reward_model.warm_start_batch_size=128"
 )
-RIME = f"reward_model=rime {NETWORK} {WARM_START}"
+RIME = f"reward_model=rime reward_model.threshold_alpha=0.5 {NETWORK} {WARM_START}"
 METHODS = {
     "env": "reward_model=env",
     "adaptive": "reward_model=adaptive",
