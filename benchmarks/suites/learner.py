@@ -13,6 +13,7 @@ from benchmarks.suite import Case, markdown
 from benchmarks.suites._training import train
 
 SEEDS = range(31, 36)
+MORE_WALKER_SEEDS = range(36, 41)  # a run there can fail outright, so five say little
 TASKS = {
     "Hopper-v5": "env=mujoco env.id=Hopper-v5 algo=sac",
     "quadruped-walk": "env=dmc env.id=quadruped-walk algo=sac",
@@ -42,6 +43,9 @@ def cases(results: Results) -> Iterator[Case]:
             yield Case(f"{task}/env", seed, partial(train, words, "env"))
             for method in METHODS:
                 yield Case(f"{task}/{method}", seed, partial(train, noisy, method))
+    noisy = f"{TASKS['walker-walk']} noise_model.rate=0.3"
+    for seed in MORE_WALKER_SEEDS:
+        yield Case("walker-walk/adaptive", seed, partial(train, noisy, "adaptive"))
     for seed, task, part in product(APART_SEEDS, APART, WITHOUT):
         words = f"{APART[task]} env.id={task} {SHORT} {WITHOUT[part]}"
         yield Case(f"{task} without {part}", seed, partial(train, words, "env"))
