@@ -16,11 +16,6 @@ NO_LABEL, TIE = -1, -2
 _ROWS = torch.zeros(0)  # the default ids of labels: their row numbers
 
 
-def take(tensor: Tensor, rows: Tensor) -> Tensor:
-    """`tensor[rows]`, in a third of the time on a CPU. No row is negative."""
-    return tensor.index_select(0, rows.flatten()).view(rows.shape + tensor.shape[1:])
-
-
 class Record:
     """Tensors, or other records, that share their leading dimensions."""
 

@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor
 
-from rlhf_lab.core.records import take
 from rlhf_lab.core.state import State
 
 Columns = dict[str, Tensor]
@@ -46,7 +45,8 @@ class Table:
         column, slots = self._columns[name], rows % self._allocated if self.start else rows
         if place is not None:
             column, slots = column.flatten(0, 1), slots * column.shape[1] + place
-        return take(column, slots)
+        # As `column[slots]`, which is slower on a CPU.
+        return column.index_select(0, slots.flatten()).view(slots.shape + column.shape[1:])
 
     def rows(self, start: int, stop: int) -> Columns:
         """A copy of these rows of every column."""
