@@ -16,7 +16,7 @@ trainer:
   lr_warmup: false  # raise it from 0 at the start
   lr_warmup_unit: epoch  # what that counts: epoch, as RIME does, or update
   weight_decay: 8.0  # AdamW's
-  penalty: 0.0  # the coefficient of an L2 penalty and, for a sparse network, of a group lasso
+  penalty: 0.0  # of an L2 penalty and, for a sparse network, a group lasso; it falls beyond 1,000 labels
   batch_size: 128  # pairs in an update, for each member
   max_epochs: 30  # in a round
   min_epochs: 1  # before a round may stop early

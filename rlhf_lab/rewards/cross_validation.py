@@ -12,14 +12,13 @@ from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.records import Labels, Metrics, Segments
 from rlhf_lab.denoisers.adaptive import Adaptive
 from rlhf_lab.denoisers.base import Denoiser, Verdict, accept
-from rlhf_lab.rewards.trainer import RewardTrainer, count_verdicts
+from rlhf_lab.rewards.trainer import PENALTY_LABELS, RewardTrainer, count_verdicts
 from rlhf_lab.votes.label_model import LabelModel
 from rlhf_lab.votes.table import VoteTable
 
 log = logging.getLogger(__name__)
 
 SHARES = 1, 1 / 4, 1 / 16  # of `penalty` or `weight_decay`, for each candidate
-PENALTY_LABELS = 1000  # `penalty` is for this many. Like a prior, it counts for less among more
 PIECE = 32  # items to sum at a time, since a sum first widens each byte to eight
 NEARLY_RANDOM = 0.8  # of the error rate of guessing
 MIN_EVIDENCE_GAIN = 1.0  # the nats by which a candidate must beat the next simpler one
@@ -75,7 +74,7 @@ class CrossValidation(RewardTrainer):
         for share, state in zip(shares, states, strict=True):
             self._load(state)
             self.optimiser.weight_decay = share * self.most_decay
-            self.penalty = share * self.most_penalty * PENALTY_LABELS / len(labels)
+            self.round_penalty = share * self.most_penalty * PENALTY_LABELS / len(labels)
             self.updates, self.epochs = start
             verdict = (
                 accept(labels)

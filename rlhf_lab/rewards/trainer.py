@@ -20,6 +20,7 @@ from rlhf_lab.rewards.augmentation import Augmentation
 from rlhf_lab.votes.assessment import Assessment
 
 VERDICTS = "denoiser/kept", "denoiser/dropped", "denoiser/flipped"
+PENALTY_LABELS = 1000  # `penalty` is for this many. Like a prior, it counts for less among more
 
 
 class RewardTrainer(Part):
@@ -39,7 +40,8 @@ class RewardTrainer(Part):
         denoiser: Decides what to make of each label.
         augmentation: Adds to the labelled pairs, as SURF does.
         lr_warmup: Raise it from 0 at the start, as RIME does, for longer the more rounds there are.
-        penalty: The coefficient of the model's `complexity` in the loss.
+        penalty: The coefficient of the model's `complexity` in the loss. Beyond 1,000 labels it
+            falls in proportion to their number.
     """
 
     saved: ClassVar[tuple[str, ...]] = (
@@ -79,7 +81,7 @@ class RewardTrainer(Part):
         self.max_updates, self.stop_accuracy = max_updates, stop_accuracy
         self.label_smoothing, self.max_grad_norm = label_smoothing, max_grad_norm
         self.optimiser = Optimiser(net.parameters(), lr, weight_decay)
-        self.penalty = penalty
+        self.penalty = self.round_penalty = penalty
         self.lr_warmup_unit = lr_warmup_unit
         self.updates = self.epochs = self.warmup_length = 0
 
@@ -107,6 +109,7 @@ class RewardTrainer(Part):
         stop = self.updates + (self.max_updates or math.inf)
         self.denoiser.prepare()
         self.any_vetted = bool(labels.vetted.any())
+        self.round_penalty = self.penalty * PENALTY_LABELS / max(len(labels), PENALTY_LABELS)
         for epochs in range(1, self.max_epochs + 1):
             verdict = self._review(labels)
             if epochs <= self.min_epochs // 2:
@@ -168,7 +171,7 @@ class RewardTrainer(Part):
         if self.compiled:
             items, verdict, vetted = _padded(items, verdict, vetted, self.batch_size)
         self.updates += 1
-        penalty = float(self.penalty) or None
+        penalty = float(self.round_penalty) or None
         return self._step(items, verdict, vetted if self.any_vetted else None, penalty)
 
     def _step(
