@@ -18,15 +18,15 @@ def overrides(task: str, labels: int | None = None, flips: float = 0.3) -> str:
     return f"env={env} env.id={task} algo=sac{noisy}"
 
 
-def scores(results: Results, case: str) -> list[float]:
+def scores(results: Results, case: str, seeds: range | None = None) -> list[float]:
     """Each seed's mean return or, on Meta-World, its percentage of successes."""
-    runs = results.of(case).values()
+    runs = (run for seed, run in results.of(case).items() if seeds is None or seed in seeds)
     return [100 * run["success_rate"] if "success_rate" in run else run["score"] for run in runs]
 
 
-def cell(results: Results, case: str) -> str:
+def cell(results: Results, case: str, seeds: range | None = None) -> str:
     """The mean, the standard deviation, and the number of seeds."""
-    if not (found := scores(results, case)):
+    if not (found := scores(results, case, seeds)):
         return ""
     spread = f" ± {stdev(found):,.0f}" if len(found) > 1 else ""
     return f"{fmean(found):,.0f}{spread} ({len(found)})"

@@ -18,7 +18,7 @@ from rlhf_lab.core.intervals import grouped_interval
 from rlhf_lab.core.win_rate import length_controlled
 
 SETS = "llmbar", "argument_experts", "argument_votes"
-DRAWS, SHARE, BATTLES = 200, 0.1, 32  # the last two as in a run
+DRAWS, SHARE, BATTLES = 200, 0.1, 32  # a run's share, and the battles of a small file
 
 
 def measure(name: str, seed: int) -> Measures:

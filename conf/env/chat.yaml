@@ -19,7 +19,7 @@ env:
   test_share: 0.1  # of the prompts
   checked: null  # an audit's folder, or any table of row and winner
   max_tokens: 1024  # of a prompt and its response together
-  samples: 32  # held-out prompts that the tuned and the base model answer in the end
+  samples: 200  # held-out prompts that the tuned and the base model answer in the end
   max_new_tokens: 128  # of each of those replies
   temperature: 0.7  # at which they are sampled
   judge: null  # compares them: a reward model or a language model; null: no win rate

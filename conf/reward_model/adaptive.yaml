@@ -4,6 +4,7 @@ defaults:
   - bradley_terry
   - _self_
   - /chosen_net@_here_
+  - optional /tuned/reward_model/adaptive/net: ${reward_net}
   - optional /tuned/reward_model/adaptive: ${oc.select:tuned/reward_model,${env/family}}
   - override family: adaptive
 

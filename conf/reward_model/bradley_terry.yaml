@@ -2,6 +2,7 @@
 defaults:
   - _self_
   - /chosen_net@_here_
+  - optional /tuned/reward_model/bradley_terry/net: ${reward_net}
   - optional /tuned/reward_model/bradley_terry: ${oc.select:tuned/reward_model,${env/family}}
 
 _target_: rlhf_lab.rewards.learned.LearnedReward

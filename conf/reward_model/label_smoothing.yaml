@@ -2,6 +2,7 @@
 defaults:
   - bradley_terry
   - _self_
+  - optional /tuned/reward_model/label_smoothing/net: ${reward_net}
 
 trainer:
   label_smoothing: 0.1

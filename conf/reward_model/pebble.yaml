@@ -6,6 +6,7 @@ defaults:
 
 trainer:
   weight_decay: 0.0
+  penalty: 0.0
   max_epochs: 50
   max_updates: null
   stop_accuracy: 0.97

@@ -3,6 +3,7 @@ defaults:
   - bradley_terry
   - _self_
   - /chosen_net@_here_
+  - optional /tuned/reward_model/rime/net: ${reward_net}
   - optional /tuned/reward_model/rime: ${oc.select:tuned/reward_model,${env/family}}
   - optional /experiment/rime: ${experiment/paper}
 

@@ -1,4 +1,5 @@
 # @package _global_
+# The winner of `python -m benchmarks tuning`.
 reward_model:
   threshold_alpha: 1.1  # at the published 0.5, an early wrong reward drops the labels against it
-  trainer: {penalty: 0.3}  # with dozens of inputs, there are many to rule out
+  trainer: {penalty: 1.0}
