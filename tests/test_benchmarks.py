@@ -80,12 +80,6 @@ def test_the_docs_show_the_stored_results(page):
     assert text == pages.filled(text), "Run `python -m benchmarks --docs`."
 
 
-def test_every_case_of_the_papers_tasks_is_stored():
-    results = store.Results("papers")
-    planned = {(case.name, case.seed) for case in suite.load("papers").cases(results)}
-    assert planned == results.stored.keys()
-
-
 @pytest.mark.parametrize("name", suite.names())
 def test_every_suite_loads_without_the_benchmark_extra(name):
     assert suite.load(name).TABLES

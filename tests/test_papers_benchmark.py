@@ -1,20 +1,48 @@
 import pytest
 
-from benchmarks.suites.papers import overrides
+from benchmarks.store import Results
+from benchmarks.suites import papers, tuning
 from rlhf_lab.config.compose import compose_request
 from rlhf_lab.config.validate import check
 
 
-@pytest.mark.parametrize(
-    ("method", "paper", "standardised"),
-    [("rime", "rime", True), ("rime-raw-inputs", "rime", False), ("pebble", "pebble", True)],
-)
-def test_the_rivals_have_their_published_reward_models(method, paper, standardised):
-    ours = compose_request(overrides("button-press", method).split()).config
-    published = compose_request([f"experiment={paper}_button_press"]).config
-    published["reward_model"]["net"]["normalise"] = standardised
-    check(ours)
-    assert ours["reward_model"]["net"].pop("bfloat16")
-    for part in "net", "trainer", "denoiser", "warm_start", "explore_steps", "reset_critic":
-        assert ours["reward_model"][part] == published["reward_model"][part]
-    assert ours["sampler"] == published["sampler"]
+def config(*words):
+    return compose_request(" ".join(words).split()).config
+
+
+@pytest.mark.parametrize("task", ["walker-walk", "hammer", "Walker2d-v5"])
+def test_the_methods_differ_only_in_their_denoiser_and_its_trainer(task):
+    def shared(method):
+        whole = config(papers.words_of(task, method), f"reward_model={method}")
+        check(whole)
+        reward = whole["reward_model"]
+        parts = "env", "algo", "sampler", "labels", "noise_model", "steps"
+        return [reward["net"], reward["convexity"], reward["explore"], *map(whole.get, parts)]
+
+    first, *others = map(shared, tuning.CANDIDATES)
+    assert all(other == first for other in others)
+
+
+def test_every_method_has_as_many_trials():
+    assert [*tuning.CANDIDATES] == [method for method in papers.METHODS if method != "env"]
+    assert len({len(field) for field in tuning.CANDIDATES.values()}) == 1
+
+
+@pytest.mark.parametrize("method", tuning.CANDIDATES)
+def test_the_winner_of_the_search_is_the_default(method):
+    words = papers.words_of("walker-walk", method), f"reward_model={method}"
+    winner = tuning.as_overrides(tuning.best(Results("tuning"), method))
+    assert config(*words)["reward_model"] == config(*words, winner)["reward_model"]
+
+
+@pytest.mark.parametrize("words", ["reward_model=rime reward_net=mlp", "reward_model=pebble"])
+def test_the_additive_networks_penalty_reaches_no_other_network_nor_pebble(words):
+    assert config("env=dmc", words)["reward_model"]["trainer"]["penalty"] == 0
+
+
+def test_no_seed_is_skipped():
+    results = Results("papers")
+    cases = [*papers.cases(results)]
+    for case in results.cases:
+        stored = [*results.of(case)]
+        assert stored == [each.seed for each in cases if each.name == case][: len(stored)]

@@ -10,21 +10,17 @@ from statistics import fmean
 
 from benchmarks.store import Results
 from benchmarks.suite import Case, markdown
+from benchmarks.suites._large_tasks import overrides
 from benchmarks.suites._training import train
 
 SEEDS = range(31, 36)
 MORE_WALKER_SEEDS = range(36, 41)  # a run there can fail outright, so five say little
-TASKS = {
-    "Hopper-v5": "env=mujoco env.id=Hopper-v5 algo=sac",
-    "quadruped-walk": "env=dmc env.id=quadruped-walk algo=sac",
-    "walker-walk": "env=dmc env.id=walker-walk algo=sac",
-}
 LABELS = {"Hopper-v5": 1000, "quadruped-walk": 4000, "walker-walk": 1000}
 METHODS = "adaptive", "rime"
 
 # On tasks that the design has not seen, in a third of the steps.
-APART = {"cheetah-run": "env=dmc", "HalfCheetah-v5": "env=mujoco"}
-SHORT = "algo=sac steps=120000 compile=true eval.episodes=10"
+APART = "cheetah-run", "HalfCheetah-v5"
+SHORT = "steps=120000 compile=true eval.episodes=10"
 APART_SEEDS = SEEDS[:3]
 WITHOUT = {
     "nothing": "",
@@ -37,17 +33,15 @@ WITHOUT = {
 
 def cases(results: Results) -> Iterator[Case]:
     """Seed by seed, so that a benchmark that is cut short still covers every task."""
-    for seed in SEEDS:
-        for task, words in TASKS.items():
-            noisy = f"{words} noise_model.rate=0.3 labels.budget={LABELS[task]}"
-            yield Case(f"{task}/env", seed, partial(train, words, "env"))
-            for method in METHODS:
-                yield Case(f"{task}/{method}", seed, partial(train, noisy, method))
-    noisy = f"{TASKS['walker-walk']} noise_model.rate=0.3"
+    for seed, (task, labels) in product(SEEDS, LABELS.items()):
+        yield Case(f"{task}/env", seed, partial(train, overrides(task), "env"))
+        for method in METHODS:
+            yield Case(f"{task}/{method}", seed, partial(train, overrides(task, labels), method))
+    noisy = overrides("walker-walk", LABELS["walker-walk"])
     for seed in MORE_WALKER_SEEDS:
         yield Case("walker-walk/adaptive", seed, partial(train, noisy, "adaptive"))
     for seed, task, part in product(APART_SEEDS, APART, WITHOUT):
-        words = f"{APART[task]} env.id={task} {SHORT} {WITHOUT[part]}"
+        words = f"{overrides(task)} {SHORT} {WITHOUT[part]}"
         yield Case(f"{task} without {part}", seed, partial(train, words, "env"))
 
 

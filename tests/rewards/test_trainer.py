@@ -73,3 +73,13 @@ def test_a_pass_with_every_label_dropped_changes_nothing():
     cynic = trainer(Cynic())
     assert cynic.fit(labels_of(TRUTH, PAIRS))["denoiser/dropped"] == 256
     assert cynic.updates == 0
+
+
+def test_enough_labels_outweigh_a_penalty():
+    def loss(copies):
+        rows = torch.arange(256).repeat(copies)
+        fitted = trainer(penalty=1.0, max_epochs=60, max_updates=120, lr=0.02)
+        return float(fitted.fit(labels_of(TRUTH[rows], PAIRS[rows]))["reward/loss"])
+
+    assert loss(1) > 0.68 and loss(3) > 0.68  # the same penalty, up to 1,000 labels
+    assert loss(200) < 0.4
