@@ -49,7 +49,7 @@ class Chat(VotesEnv):
         test_share: Fraction = 0.1,
         checked: str | None = None,
         max_tokens: Count = 1024,
-        samples: Natural = 32,
+        samples: Natural = 200,
         max_new_tokens: Count = 128,
         temperature: Positive = 0.7,
         judge: str | None = None,
