@@ -1,7 +1,7 @@
 import pytest
 
 from benchmarks.store import Results
-from benchmarks.suites import papers, tuning
+from benchmarks.suites import faithful, few_labels, papers, tuning
 from rlhf_lab.config.compose import compose_request
 from rlhf_lab.config.validate import check
 
@@ -21,6 +21,18 @@ def test_the_methods_differ_only_in_their_denoiser_and_its_trainer(task):
 
     first, *others = map(shared, tuning.CANDIDATES)
     assert all(other == first for other in others)
+
+
+@pytest.mark.parametrize("suite", [faithful, few_labels, papers], ids=lambda each: each.__name__)
+def test_every_case_has_a_valid_config_of_its_own(suite, tmp_path):
+    configs = []
+    for case in suite.cases(Results("none", tmp_path)):
+        if case.seed == 41 and (suite is not papers or case.name.startswith("apart")):
+            words, method = case.measure.args
+            check(whole := config(words, f"reward_model={method}"))
+            assert whole not in configs
+            configs.append(whole)
+    assert len(configs) >= 4
 
 
 def test_every_method_has_as_many_trials():
