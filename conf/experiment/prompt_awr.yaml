@@ -4,7 +4,6 @@ defaults:
   - shared/paper_selector
   - override /env: tabmwp
   - override /algo: awr
-  - override /reward_model: env
   - _self_
 
 steps: 1600

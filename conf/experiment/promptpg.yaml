@@ -4,7 +4,6 @@ defaults:
   - shared/paper_selector
   - override /env: tabmwp
   - override /algo: reinforce
-  - override /reward_model: env
   - _self_
 
 steps: 3200

@@ -18,7 +18,7 @@ FAMILIES = [
     ["ner", "noise_model=crowd"],
     ["ner", "noise_model=crowd", "reward_model=adaptive"],
     ["text_preferences", "noise_model=flip", "encoder.fine_tune=true", "labels.budget=60"],
-    ["prompting", "algo=awr"],
+    ["prompting", "algo=awr", "reward_model=rime"],
     ["dialogue", "algo=decoupled_vhrl", "noise_model=length_bias", "algo.n_steps=2"],
     ["dialogue", "algo=ppo", "reward_model=composite"],
     ["completion", "algo=ppo", "algo.policy.lora_rank=2"],
@@ -96,7 +96,7 @@ def test_a_model_that_is_lost_during_a_run_fails_it_and_it_goes_on_later(tiny, t
         ("prompting", "algo=vhrl", "algo=reinforce"),
         ("prompting", "algo=greedy", "algo=awr"),
         ("prompting", "env.shots=6", "env.candidates"),
-        ("prompting", "env.group=1", "env.group"),
+        ("prompting", "env.group=1 reward_model=rime", "env.group"),
         ("dialogue", "algo=sac", "algo=sac needs"),
         ("dialogue", "reward_model=pebble", "reward_model=rime"),
         ("dialogue", "+env.rewards.qestion=1", "none of question"),
@@ -111,4 +111,4 @@ def test_a_senseless_combination_is_refused_before_any_model_loads(
 ):
     monkeypatch.setattr(hub, "load_model", None)
     with pytest.raises(LabError, match=message):
-        make_loop([*(tiny.task(env) if env else toy()), override])
+        make_loop([*(tiny.task(env) if env else toy()), *override.split()])

@@ -3,6 +3,7 @@ defaults:
   - text
   - no_policy
   - _self_
+  - override /reward_model: env  # the answers are known, and most preferences would be ties
   - override /env/family: prompting
 
 env:
