@@ -1,7 +1,7 @@
 """Denoisers with one network, sampler and learner, at 30% flips: about twenty hours of one core.
 
-Each method has its defaults, which are the winners of the suite `tuning`. Nothing was designed or
-tuned on the test tasks, and no other figure has used these seeds.
+Each method has its defaults, which are the winners of the suite `tuning`. Nothing was tuned on
+the test tasks, and no other figure has used these seeds.
 """
 
 from collections.abc import Iterator
@@ -35,7 +35,7 @@ TASKS = DESIGN | TEST
 METHODS = "env", "bradley_terry", "label_smoothing", "rime", "adaptive"
 NAMES = {"env": "true reward"}
 # Cheng et al. (2024), quoted second-hand. Their Meta-World runs have 20,000 and 80,000 labels.
-PUBLISHED = {
+PUBLISHED: dict[str, dict[str, float]] = {
     "walker-walk": {"RIME": 741, "PEBBLE": 431},
     "button-press": {"RIME": 80, "PEBBLE": 22},
     "hammer": {"RIME": 58.5, "PEBBLE": 8.6},
