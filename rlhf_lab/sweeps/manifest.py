@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,8 @@ from rlhf_lab.engine.folder import RunFolder, check_format
 from rlhf_lab.migrations.configs import FORMAT, migrated, migrated_overrides
 
 NAME = "sweep.json"
+# In the default folder, 0.2 listed each job under a time of its own, though it ran in the sweep's.
+STRAY_TIME = re.compile(r"^\.\..*\d\d-\d\d-\d\d-\d{6}[/\\]")
 
 
 def write_manifest(sweep: Path, jobs: Sequence[Request]) -> None:
@@ -35,7 +38,8 @@ def read_manifest(sweep: Path) -> list[Request]:
         for job in content["jobs"]:
             config = migrated(job["config"], content["format"])
             overrides = migrated_overrides(map(str, job["overrides"]), config)
-            jobs.append(Request(config, (sweep / job["folder"]).resolve(), overrides))
+            folder = job["folder"] if config.get("resume") else STRAY_TIME.sub("", job["folder"])
+            jobs.append(Request(config, (sweep / folder).resolve(), overrides))
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise LabError(f"{path} is damaged, so jobs that never started go unnoticed.") from error
     return jobs

@@ -67,6 +67,8 @@ class Sweep:
 
     def begin(self, master: DictConfig) -> None:
         """Refuses a folder that holds other runs, before Hydra writes into it."""
+        # First, since jobs share the time in its name only once that has been resolved.
+        folder = Path(master.hydra.sweep.dir).resolve()
         self.jobs, self.by_itself = _jobs(master), master.hydra.sweeper._target_ != LISTED
         for job in self.jobs:
             try:
@@ -76,7 +78,6 @@ class Sweep:
                 raise
             except LabError:
                 pass  # a damaged folder fails its own job, not the others
-        folder = Path(master.hydra.sweep.dir).resolve()
         self.held.enter_context(RunFolder(folder).locked())
         if self.jobs:
             self.jobs = with_first_settings(folder, self.jobs)

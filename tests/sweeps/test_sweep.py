@@ -48,6 +48,13 @@ def test_failed_jobs_are_recorded_the_others_go_on_and_a_second_go_finishes(tmp_
     assert contents(sweep) == before
 
 
+def test_a_sweep_into_the_default_folder_finds_its_jobs(tmp_path):
+    done = command("train", "-m", *toy(), "seed=1,2", cwd=tmp_path)
+    assert done.returncode == 0 and "2 finished" in done.stdout, done.stderr
+    (manifest,) = tmp_path.glob("multirun/*/*/sweep.json")
+    assert [job["folder"] for job in json.loads(manifest.read_text())["jobs"]] == ["0", "1"]
+
+
 def test_an_interrupted_sweep_says_what_is_left(tmp_path):
     done = command(*sweep_words(tmp_path, TOYS.format("tests.toys:Pick")), TOY_FAULT="SIGTERM")
     assert done.returncode == 143
