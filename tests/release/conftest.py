@@ -1,3 +1,4 @@
+import json
 import shutil
 import sys
 from pathlib import Path
@@ -30,18 +31,28 @@ def contents(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
+def known_of(release):
+    """What its script noted as it made the folder."""
+    return json.loads((HERE / f"known_{release.replace('.', '_')}.json").read_text())
+
+
 @pytest.fixture
-def project(request, tmp_path, monkeypatch):
-    """Works in a copy of a user's folder, as the test module's `RELEASE` left it.
+def release(request):
+    return request.module.RELEASE
+
+
+@pytest.fixture
+def project(release, tmp_path, monkeypatch):
+    """Works in a copy of a user's folder, as that release left it.
 
     A user of 0.1 has since taken the changelog's upgrade steps in their own modules.
     """
-    folder = shutil.copytree(HERE / request.module.RELEASE, tmp_path / "project")
-    if request.module.RELEASE == "0.1":
+    folder = shutil.copytree(HERE / release, tmp_path / "project")
+    if release == "0.1":
         for path in [*HERE.glob("0.2/*.py"), *HERE.glob("0.1-upgraded/*.py")]:
             shutil.copy(path, folder)
-    record = folder / "audit/audit.json"
-    record.write_text(record.read_text().replace("/project", str(folder)))
+    for record in [folder / "audit/audit.json", *folder.glob("ranking/ranking.json")]:
+        record.write_text(record.read_text().replace("/project", str(folder)))
     monkeypatch.chdir(folder)
     monkeypatch.syspath_prepend(folder)
     own = [path.stem for path in folder.glob("*.py")]

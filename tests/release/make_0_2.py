@@ -86,9 +86,9 @@ def stopped_half_way(chosen=lambda: True):
         yield
 
 
-def make_runs():
+def make_runs(commands):
     known = {}
-    for name, command in RUNS.items():
+    for name, command in commands.items():
         run(f"train {command} hydra.run.dir=whole")
         with stopped_half_way():
             run(f"train {command} hydra.run.dir=interrupted/{name}")
@@ -191,7 +191,7 @@ if __name__ == "__main__":
         os.environ["RLHF_LAB_CACHE"] = cache
         copy_examples()
         known = {"checks": make_audit(make_data()), "rewards": make_rewards()}
-        known |= {"runs": make_runs(), "sweep": make_sweep()}
+        known |= {"runs": make_runs(RUNS), "sweep": make_sweep()}
         shrink(PROJECT)
     (HERE / "known_0_2.json").write_text(json.dumps(known, indent=1) + "\n")
     (HERE / "docs_0_2.json").write_text(json.dumps(documented(), indent=1) + "\n")

@@ -41,7 +41,7 @@ def probe(name, folder):
     elif name == "control":
         rewards = reward(np.cos(np.arange(4.0))[:, None], 12 + np.sin(np.arange(4.0))[:, None])
     else:
-        width = {"online": 3, "cartpole": 4}.get(name, 1)
+        width = {"online": 3, "sac": 3, "cartpole": 4}.get(name, 1)
         obs = np.cos(np.arange(4 * width)).reshape(4, width)
         policy = rlhf_lab.load_policy(folder)
         taken = [policy.act(one) for one in obs]

@@ -1,4 +1,4 @@
-"""What release 0.2's docs show still works, or else the changelog names it."""
+"""What each release's docs show still works, or else the changelog names it."""
 
 import inspect
 import json
@@ -14,9 +14,16 @@ from rlhf_lab.core.nodes import parameters
 from tests.helpers import ROOT
 from tests.slow.test_manual import train
 
-SHOWN = json.loads(Path(__file__).with_name("docs_0_2.json").read_text())
-BREAKS = (ROOT / "CHANGELOG.md").read_text().partition("\n## 0.2")[0]
-NAMED = {word for code in BREAKS.split("`")[1::2] for word in re.findall(r"\w+", code)}
+SHOWN = {
+    path.stem.removeprefix("docs_").replace("_", "."): json.loads(path.read_text())
+    for path in sorted(Path(__file__).parent.glob("docs_*.json"))
+}
+COMMANDS = dict.fromkeys(line for shown in SHOWN.values() for line in shown["commands"])
+
+
+def named_since(release):
+    later = (ROOT / "CHANGELOG.md").read_text().partition(f"\n## {release}")[0]
+    return {word for code in later.split("`")[1::2] for word in re.findall(r"\w+", code)}
 
 
 def lost(path, arguments):
@@ -34,15 +41,18 @@ def lost(path, arguments):
     return gone and gone | {words[-1]}
 
 
-def test_every_name_is_where_it_was_and_takes_its_arguments():
-    gone = {path: lost(path, arguments.split()) for path, arguments in SHOWN["names"].items()}
-    assert not {path: words - NAMED for path, words in gone.items() if words - NAMED}
+@pytest.mark.parametrize("release", SHOWN)
+def test_every_name_is_where_it_was_and_takes_its_arguments(release):
+    names, named = SHOWN[release]["names"], named_since(release)
+    gone = {path: lost(path, arguments.split()) for path, arguments in names.items()}
+    assert not {path: words - named for path, words in gone.items() if words - named}
 
 
-@pytest.mark.parametrize("line", SHOWN["commands"])
+@pytest.mark.parametrize("line", COMMANDS)
 def test_every_command_is_accepted(line):
     name, *words = shlex.split(line)
     if name == "train":
         train(words, tiny=None, folder=None, runs=False)  # composes its config, and checks it
     else:
-        assert callable(parser().parse_args([name, *words]).command)
+        flags, rest = parser().parse_known_args([name, *words])
+        assert callable(flags.command) and (name == "tune" or not rest)

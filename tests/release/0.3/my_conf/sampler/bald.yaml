@@ -1,0 +1,2 @@
+# my_conf/sampler/bald.yaml
+_target_: bald.Bald
