@@ -1,7 +1,7 @@
-"""RIME and PEBBLE as published, on Walker with 30% flips, scaled down to an hour of one core a run.
+"""RIME and PEBBLE as published, on Walker with 30% flips, scaled down for one core.
 
 The other cases put RIME's published reward model and queries under the default SAC, and then
-change one thing at a time. Those take a quarter of an hour each.
+change one thing at a time. No case has been timed: the size aims at an hour a run.
 """
 
 from collections.abc import Iterator
