@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 
 import gymnasium
 import numpy as np
@@ -89,6 +90,11 @@ class Faulty(Aim):
             raise ZeroDivisionError("the toy broke")
         if fault.startswith("SIG"):
             os.kill(os.getpid(), getattr(signal, fault))
+        if fault == "wandb":
+            del os.environ["TOY_FAULT"]  # so that a sweep's later jobs keep theirs
+            own = subprocess.run(["pgrep", "-P", str(os.getpid()), "wandb"], capture_output=True)
+            for service in own.stdout.split():
+                os.kill(int(service), signal.SIGKILL)
         return (
             obs * (np.nan if fault == "obs" else 1),
             np.nan if fault == "reward" else reward,

@@ -93,8 +93,9 @@ def train(config, folder):
     assert ("reward/loss" in losses) == ("labels" in builder.built)
     moved = {name: not torch.equal(now, before[name]) for name, now in weights(loop).items()}
     assert moved.get("reward", False) == ("labels" in builder.built)
-    if not moved.get("policy", True):  # REINFORCE takes no step on equal rewards
-        assert isinstance(loop.algo, Reinforce)
+    # Equal rewards give no advantage to REINFORCE, nor on text, where the critic starts at 0.
+    if not moved.get("policy", True):
+        assert isinstance(loop.algo, Reinforce) or builder.spec.text
         assert len(loop.reward_model(loop.replay.latest(config["steps"])).unique()) == 1
     return "labels" in builder.built
 

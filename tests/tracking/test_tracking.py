@@ -1,7 +1,4 @@
 import json
-import os
-import signal
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -17,15 +14,13 @@ from rlhf_lab.config.validate import WandbSettings
 from rlhf_lab.tracking.tracker import NOT_SENT, Tracker, choose_mode
 from tests.engine.test_resume import crash_at, resume
 from tests.helpers import (
-    PROGRAM,
-    ROOT,
+    command,
     read_csv,
     read_result,
     read_rows,
     sweep_words,
     toy,
     train,
-    wait_for,
 )
 from tests.offline_wandb import OfflineRun
 from tests.preferences import text_rows, write_lines
@@ -114,14 +109,10 @@ def test_training_goes_on_when_wandb_fails(tmp_path, monkeypatch, capsys):
 
 @pytest.mark.slow
 def test_a_sweep_outlives_the_death_of_wandbs_own_process(tmp_path):
-    words = sweep_words(tmp_path, "seed=0,1", "steps=5600", "wandb.mode=offline")
-    with subprocess.Popen([PROGRAM, *words], cwd=ROOT, stdout=subprocess.PIPE, text=True) as sweep:
-        wait_for(lambda: (tmp_path / "0/metrics.jsonl").exists() and read_rows(tmp_path / "0"))
-        (service,) = subprocess.check_output(["pgrep", "-P", str(sweep.pid), "wandb"]).split()
-        os.kill(int(service), signal.SIGKILL)
-        output = sweep.communicate(timeout=120)[0]
-    assert (sweep.returncode, output.count("Warning: W&B")) == (0, 1), output
-    assert len(read_rows(tmp_path / "0")) == len(read_rows(tmp_path / "1")) > 100
+    words = sweep_words(tmp_path, *toy("Faulty"), "seed=0,1", "wandb.mode=offline")
+    sweep = command(*words, TOY_FAULT="wandb")
+    assert (sweep.returncode, sweep.stdout.count("Warning: W&B")) == (0, 1), sweep.stdout
+    assert len(read_rows(tmp_path / "0")) == len(read_rows(tmp_path / "1")) == 11
     assert OfflineRun(tmp_path / "1").summary["status"] == "finished"
 
 
