@@ -1,6 +1,7 @@
 """Rewrites a stored config to today's classes, keys and wiring."""
 
 import copy
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
@@ -39,6 +40,8 @@ SETTINGS_0_2: dict[str, Config] = {
     "env": {"domain_fields": True},
     "reward_model.net": {"endings": False},
 }
+# In the default folder, 0.2 listed each job under a time of its own, though it ran in the sweep's.
+STRAY_TIME_0_2 = re.compile(r"^\.\..*\d\d-\d\d-\d\d-\d{6}[/\\]")
 
 
 def migrated(config: Config, stored_format: int) -> Config:
@@ -46,6 +49,14 @@ def migrated(config: Config, stored_format: int) -> Config:
     for old in range(stored_format, FORMAT):
         config = STEPS[old](config)
     return config
+
+
+def migrated_job(job: dict[str, Any], stored_format: int) -> tuple[Config, str, tuple[str, ...]]:
+    """An entry of `sweep.json`: its config, its folder and its command."""
+    config, folder = migrated(job["config"], stored_format), job["folder"]
+    if stored_format <= 2 and not config.get("resume"):
+        folder = STRAY_TIME_0_2.sub("", folder)
+    return config, folder, migrated_overrides(map(str, job["overrides"]), config)
 
 
 def migrated_overrides(overrides: Iterable[str], config: Config) -> tuple[str, ...]:

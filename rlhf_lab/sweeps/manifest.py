@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,11 +11,9 @@ from rlhf_lab.config.keys import differing_keys, has_choices, is_circumstance, k
 from rlhf_lab.core.errors import LabError
 from rlhf_lab.core.files import write_text
 from rlhf_lab.engine.folder import RunFolder, check_format
-from rlhf_lab.migrations.configs import FORMAT, migrated, migrated_overrides
+from rlhf_lab.migrations.configs import FORMAT, migrated_job
 
 NAME = "sweep.json"
-# In the default folder, 0.2 listed each job under a time of its own, though it ran in the sweep's.
-STRAY_TIME = re.compile(r"^\.\..*\d\d-\d\d-\d\d-\d{6}[/\\]")
 
 
 def write_manifest(sweep: Path, jobs: Sequence[Request]) -> None:
@@ -34,15 +31,10 @@ def read_manifest(sweep: Path) -> list[Request]:
         check_format(content["format"], FORMAT, path)
         if not all(has_choices(job["config"]) for job in content["jobs"]):
             raise ValueError
-        jobs = []
-        for job in content["jobs"]:
-            config = migrated(job["config"], content["format"])
-            overrides = migrated_overrides(map(str, job["overrides"]), config)
-            folder = job["folder"] if config.get("resume") else STRAY_TIME.sub("", job["folder"])
-            jobs.append(Request(config, (sweep / folder).resolve(), overrides))
+        jobs = (migrated_job(job, content["format"]) for job in content["jobs"])
+        return [Request(config, (sweep / folder).resolve(), own) for config, folder, own in jobs]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise LabError(f"{path} is damaged, so jobs that never started go unnoticed.") from error
-    return jobs
 
 
 def with_first_settings(sweep: Path, jobs: Sequence[Request]) -> list[Request]:

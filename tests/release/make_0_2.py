@@ -111,6 +111,14 @@ def make_sweep():
     return scores
 
 
+def make_sweep_in_default_folder():
+    """It takes its jobs for missing, and so exits with 1."""
+    with suppress(AssertionError):
+        run(f"train {SWEEP.partition('hydra.sweep.dir')[0].replace('0.5,0.9', '0.5')}")
+    for folder in list(Path("multirun").glob("*/*/*/checkpoint")):
+        shutil.rmtree(folder)
+
+
 def make_rewards():
     load, encoder = rlhf_lab.Preferences.load, {"name": "data/encoder", "layers": None}
     rlhf_lab.fit_reward(load("data/pairs.npz"), rounds=2, device="cpu").save("rewards/control")
@@ -192,6 +200,7 @@ if __name__ == "__main__":
         copy_examples()
         known = {"checks": make_audit(make_data()), "rewards": make_rewards()}
         known |= {"runs": make_runs(RUNS), "sweep": make_sweep()}
+        make_sweep_in_default_folder()
         shrink(PROJECT)
     (HERE / "known_0_2.json").write_text(json.dumps(known, indent=1) + "\n")
     (HERE / "docs_0_2.json").write_text(json.dumps(documented(), indent=1) + "\n")

@@ -21,12 +21,9 @@ def checks():
 
 
 def test_a_sweep_in_the_default_folder_has_no_jobs_that_never_were():
-    content = json.loads((manifest := Path("multirun/lam/sweep.json")).read_text())
-    for number, job in enumerate(content["jobs"]):  # as 0.2 listed them there
-        job["folder"] = f"../20-18-46-42347{number}/{number}"
-    manifest.write_text(json.dumps(content))
-    statuses = [run["status"] for run in rlhf_lab.report("multirun/lam").runs]
-    assert statuses == ["finished", "finished", "unfinished", "missing"]
+    (manifest,) = Path("multirun").glob("*/*/sweep.json")
+    assert all(job["folder"].startswith("..") for job in json.loads(manifest.read_text())["jobs"])
+    assert [run["status"] for run in rlhf_lab.report(manifest.parent).runs] == ["finished"] * 2
 
 
 def test_an_audit_is_made_again_with_its_checks_and_those_typed_in_since():
