@@ -78,6 +78,10 @@ class Battles(TextPreferences):
         """[rows]."""
         return self.parts[self.sides, 1].any(1)
 
+    def identical(self, rows: np.ndarray) -> np.ndarray:
+        """[rows]: both models wrote the same."""
+        return self.has_text[rows] & np.equal(*self.sides[rows].T)
+
     def lengths(self, rows: np.ndarray) -> np.ndarray:
         """[rows, 2], of the responses, in characters."""
         responses = self.parts[self.sides[rows], 1]

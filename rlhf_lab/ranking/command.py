@@ -138,8 +138,7 @@ def run(
             if folder is not None:  # people may have answered more meanwhile
                 take_folder(store, keys, folder)
         (panel, judges), stored = panel_of(votes), resolve(store, keys)
-        has_text, sides = votes.file.has_text[votes.rows], votes.file.sides[votes.rows]
-        identical = has_text & (sides[:, 0] == sides[:, 1])
+        has_text, identical = votes.file.has_text[votes.rows], votes.file.identical(votes.rows)
         answers, rater = _answers(stored), Rater(panel, identical)
         if not (judges or answers.checked.any() or propose or store.rounds):
             winner, judge, count = (mapping.option(x) for x in ("winner", "judge", "propose"))
@@ -202,7 +201,7 @@ def _with_judge(votes: BattleVotes, options: Options, may_call: bool) -> BattleV
     if not len(rows):
         log.warning(f"Every battle with text has a verdict, so {options.judge} is not asked.")
         return votes
-    odds, differ = np.zeros(len(rows)), file.sides[rows, 0] != file.sides[rows, 1]
+    odds, differ = np.zeros(len(rows)), ~file.identical(rows)
     triples, device = [file.contents(row) for row in rows[differ]], pick_device(options.device)
     asked = str(options.judge), triples, options.judge_url, device, options.judge_tokens
     odds[differ] = opinions(*asked, may_call=may_call)
