@@ -50,6 +50,10 @@ CHANGES = {
     "no convexity": "reward_model.convexity=0",
 }
 
+# `adaptive` on button-press with other labels: how many, and the share flipped. These cases were
+# added once its 4,000 had been run.
+RICHER_TASK, RICHER = "button-press", [(20_000, 0.3), (4000, 0.0)]
+
 
 def words_of(task: str, method: str) -> str:
     return overrides(task, None if method == "env" else TASKS[task].labels)
@@ -66,7 +70,14 @@ def cases(results: Results) -> Iterator[Case]:
     for change, words in CHANGES.items():
         changed = partial(train, f"{words_of(APART_TASK, 'adaptive')} {words}", "adaptive")
         every += [Case(f"apart/{change}", seed, changed) for seed in APART_SEEDS]
+    for labels, flips in RICHER:
+        richer = partial(train, overrides(RICHER_TASK, labels, flips), "adaptive")
+        every += [Case(_richer(labels, flips), seed, richer) for seed in TASKS[RICHER_TASK].seeds]
     yield from sorted(every, key=lambda case: case.seed)
+
+
+def _richer(labels: int, flips: float) -> str:
+    return f"richer/{labels}/{flips:g}"
 
 
 def _measured(results: Results) -> list[str]:
@@ -86,6 +97,13 @@ def apart(results: Results) -> str:
     whole = ["nothing changed", cell(results, f"{APART_TASK}/adaptive", APART_SEEDS)]
     changed = ([change, cell(results, f"apart/{change}")] for change in CHANGES)
     return markdown(["`adaptive`, with", APART_TASK], [whole, *changed])
+
+
+def richer(results: Results) -> str:
+    named = {(TASKS[RICHER_TASK].labels, 0.3): f"{RICHER_TASK}/adaptive"}
+    named |= {setting: _richer(*setting) for setting in RICHER}
+    rows = ([f"{n:,}", f"{flips:.0%}", cell(results, case)] for (n, flips), case in named.items())
+    return markdown(["Labels", "Flipped", f"`adaptive` on {RICHER_TASK}"], rows)
 
 
 def papers(results: Results) -> bytes:
@@ -108,5 +126,5 @@ def papers(results: Results) -> bytes:
     return png(drawn)
 
 
-TABLES = [methods, apart]
+TABLES = [methods, apart, richer]
 FIGURES = [papers]
