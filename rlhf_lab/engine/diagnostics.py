@@ -21,7 +21,7 @@ MOSTLY_TIES = 0.8
 STRETCHES = 10  # of a run, in which to compare the learned and the true reward
 TREND = 0.25  # the change in a stretch's mean reward that counts, in standard deviations
 POOR, GOOD = 0.5, 0.85  # correlations of the learned with the true reward
-SOLVED = 0.9  # a success rate
+SELDOM, SOLVED = 0.2, 0.9  # success rates
 NEAR_BEST = 0.8  # of the way from the untrained score to an episode of the best step seen
 MISSED, OVERFIT = 1 / 3, 0.2  # the share of new labels mispredicted, and its excess over old ones'
 SOME_NOISE, FEW_LABELS = 0.1, 10  # a share and a number of labels that a filter should notice
@@ -51,9 +51,8 @@ class Evidence:
     def signs(self) -> dict[str, str]:
         """Of failure, by kind."""
         found: dict[str, Iterator[str]] = {}
-        trusted = (self.correlation or 0) >= GOOD or self.final.get(
-            "eval/success_rate", 0
-        ) >= SOLVED
+        success = self.final.get("eval/success_rate")
+        trusted = (self.correlation or 0) >= GOOD or (success or 0) >= SOLVED
         if self.labels is not None and self.assessed is not None and not trusted:
             found["ties"] = mostly_ties(self.labels)
             if self.noise_rate is None or near_chance(self.noise_rate, self.labels):
@@ -69,7 +68,11 @@ class Evidence:
             found["strayed"], found["no gain"] = self._strayed(), self._no_learned_gain()
         if self.acts:
             found["exploited"] = exploited(self.sample)
-        return {kind: sentence for kind, sentences in found.items() for sentence in sentences}
+        signs = {kind: sentence for kind, sentences in found.items() for sentence in sentences}
+        # A shaped reward pays for coming close, so the score can rise while the task goes undone.
+        if not signs and success is not None and success < SELDOM:
+            return {"no success": f"The policy succeeds in {success:.0%} of episodes."}
+        return signs
 
     @cached_property
     def rise(self) -> float | None:

@@ -38,6 +38,13 @@ class Drifting(Unpaid):
         return super().draw() + 5 * (self.steps > 150)
 
 
+class OutOfReach(Aim):
+    """Its reward can be learned, and leads to no success."""
+
+    def step(self, action):
+        return *super().step(action)[:-1], {"success": False}
+
+
 class Person(Annotator):
     """Judges by what it sees, so that the run never learns which labels are wrong."""
 
@@ -55,7 +62,7 @@ class Person(Annotator):
         return self.answers.pop() if self.answers else None
 
 
-for task in Unpaid, Drifting:
+for task in Unpaid, Drifting, OutOfReach:
     gymnasium.register(f"{task.__name__}-v0", task, max_episode_steps=10)
 
 
@@ -99,6 +106,15 @@ def test_it_needs_no_true_reward(planted, part, command, tmp_path):
     assert (result.score, result.noise_rate_true, result.reward_correlation) == (0, None, None)
     assert result.failed_part == part and command in (result.confirm or "")
     assert bool(result.warnings) == bool(part)
+
+
+def test_a_rising_score_does_not_hide_that_the_task_goes_undone(tmp_path):
+    result = train(tmp_path, *LEARNS, "env.id=OutOfReach-v0")
+    assert result.score > -1 and "succeeds in 0%" in result.warnings[0] and result.confirm
+
+
+def test_a_lack_of_successes_does_not_hide_a_learner_that_stands_still(tmp_path):
+    assert train(tmp_path, *LEARNS, "env.id=OutOfReach-v0", "algo.lr=1e-9").failed_part == "learner"
 
 
 def test_a_poor_reward_is_no_failure_if_the_policy_is_near_the_best(tmp_path):
