@@ -1,7 +1,7 @@
 """Denoisers with one network, sampler and learner, at 30% flips: about twenty hours of one core.
 
-Each method has its defaults, which are the winners of the suite `tuning`. Nothing was tuned on
-the test tasks, and no other figure has used these seeds.
+Each method has its defaults: with the additive network, the winners of the suite `tuning`. Nothing
+was tuned on the test tasks, and no other figure has used these seeds.
 """
 
 from collections.abc import Iterator
@@ -24,11 +24,11 @@ class Task(NamedTuple):
 DESIGN = {
     "walker-walk": Task(1000, range(41, 51)),
     "cheetah-run": Task(1000, range(41, 46)),
-    "button-press": Task(4000, range(41, 46)),
+    "button-press": Task(4000, range(51, 56)),
 }
 TEST = {
-    "hammer": Task(20_000, range(41, 44)),
-    "drawer-open": Task(4000, range(41, 44)),
+    "hammer": Task(20_000, range(51, 54)),
+    "drawer-open": Task(4000, range(51, 54)),
     "Walker2d-v5": Task(1000, range(41, 44)),
 }
 TASKS = DESIGN | TEST
@@ -50,10 +50,6 @@ CHANGES = {
     "no convexity": "reward_model.convexity=0",
 }
 
-# `adaptive` on button-press with other labels: how many, and the share flipped. These cases were
-# added once its 4,000 had been run.
-RICHER_TASK, RICHER = "button-press", [(20_000, 0.3), (4000, 0.0)]
-
 
 def words_of(task: str, method: str) -> str:
     return overrides(task, None if method == "env" else TASKS[task].labels)
@@ -70,14 +66,7 @@ def cases(results: Results) -> Iterator[Case]:
     for change, words in CHANGES.items():
         changed = partial(train, f"{words_of(APART_TASK, 'adaptive')} {words}", "adaptive")
         every += [Case(f"apart/{change}", seed, changed) for seed in APART_SEEDS]
-    for labels, flips in RICHER:
-        richer = partial(train, overrides(RICHER_TASK, labels, flips), "adaptive")
-        every += [Case(_richer(labels, flips), seed, richer) for seed in TASKS[RICHER_TASK].seeds]
     yield from sorted(every, key=lambda case: case.seed)
-
-
-def _richer(labels: int, flips: float) -> str:
-    return f"richer/{labels}/{flips:g}"
 
 
 def _measured(results: Results) -> list[str]:
@@ -97,13 +86,6 @@ def apart(results: Results) -> str:
     whole = ["nothing changed", cell(results, f"{APART_TASK}/adaptive", APART_SEEDS)]
     changed = ([change, cell(results, f"apart/{change}")] for change in CHANGES)
     return markdown(["`adaptive`, with", APART_TASK], [whole, *changed])
-
-
-def richer(results: Results) -> str:
-    named = {(TASKS[RICHER_TASK].labels, 0.3): f"{RICHER_TASK}/adaptive"}
-    named |= {setting: _richer(*setting) for setting in RICHER}
-    rows = ([f"{n:,}", f"{flips:.0%}", cell(results, case)] for (n, flips), case in named.items())
-    return markdown(["Labels", "Flipped", f"`adaptive` on {RICHER_TASK}"], rows)
 
 
 def papers(results: Results) -> bytes:
@@ -126,5 +108,5 @@ def papers(results: Results) -> bytes:
     return png(drawn)
 
 
-TABLES = [methods, apart, richer]
+TABLES = [methods, apart]
 FIGURES = [papers]

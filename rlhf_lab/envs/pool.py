@@ -5,6 +5,7 @@ It is faster than dm_control, and carries its own MuJoCo: the metaworld package 
 
 import ctypes
 import difflib
+import math
 import re
 import sys
 import warnings
@@ -40,15 +41,21 @@ FOREIGN_FIELDS: dict[str, tuple[str, ...]] = {
 class PoolVecEnv(VecEnv):
     """A pool is seeded once, when it is made, so the seeds of single episodes go unused."""
 
-    def __init__(self, pool: Any, left_out: Sequence[str] = ()) -> None:
-        self.pool, self.left_out = pool, left_out
+    def __init__(self, pool: Any, left_out: Sequence[str], action_repeat: int) -> None:
+        self.pool, self.left_out, self.action_repeat = pool, left_out, action_repeat
 
     def reset(self, which: Sequence[int], seeds: Sequence[int]) -> Sequence[Any]:
         return self._flat(self.pool.reset(np.array(which, np.int32))[0])
 
     def step(self, which: Sequence[int], actions: np.ndarray) -> tuple[Any, ...]:
-        obs, *ending, info = self.pool.step(actions, np.array(which, np.int32))
-        return self._flat(obs), *ending, info.get("success", np.full(len(which), np.nan))
+        ids = np.array(which, np.int32)
+        total, success = np.zeros(len(which)), np.full(len(which), np.nan)
+        for _ in range(self.action_repeat):
+            obs, reward, terminated, truncated, info = self.pool.step(actions, ids)
+            total, success = total + reward, np.fmax(success, info.get("success", np.nan))
+            if (terminated | truncated).any():  # another step would begin the next episode
+                break
+        return self._flat(obs), total, terminated, truncated, success
 
     def render(self) -> np.ndarray:
         return self.pool.render()[0]
@@ -80,6 +87,7 @@ class PoolEnv(Simulator):
         segment_steps: The length of each segment in a pair.
         train_episode_steps: A shorter limit in training, which then sees more starting states.
         domain_fields: In DeepMind Control, also observe the fields of the domain's other tasks.
+        action_repeat: The simulator's steps in each of ours, whose reward is their sum.
     """
 
     replayable = False
@@ -94,19 +102,21 @@ class PoolEnv(Simulator):
         kwargs: dict[str, Any] | None = None,
         train_episode_steps: Count | None = None,
         domain_fields: bool = False,
+        action_repeat: Count = 1,
     ) -> None:
-        self.train_episode_steps = train_episode_steps
+        self.train_episode_steps, self.action_repeat = train_episode_steps, action_repeat
         self.can_render = _prepare_rendering()
         self.envpool = require("envpool", suite)
         self.pool_id = self._find(suite, id)
         self.left_out = () if domain_fields else FOREIGN_FIELDS.get(self.pool_id, ())
         self.kwargs = (kwargs or {}) | (
-            {"max_episode_steps": episode_steps} if episode_steps else {}
+            {"max_episode_steps": episode_steps * action_repeat} if episode_steps else {}
         )
         self.name = id
         with self._blamed(), closing(self.make(1, seed=0)) as probe:
             size = len(probe.reset([0], [0])[0])
             actions, limit = probe.pool.action_space, probe.pool.config["max_episode_steps"]
+        limit = math.ceil(limit / action_repeat)
         limit = min(limit, train_episode_steps or limit)
         super().__init__(id, rng, Box(-np.inf, np.inf, (size,)), actions, limit, segment_steps)
 
@@ -123,7 +133,7 @@ class PoolEnv(Simulator):
                 self.pool_id, num_envs=count, num_threads=threads, seed=seed, **options
             )
             _ = pool.observation_space, pool.action_space  # made on first use, with that warning
-        return PoolVecEnv(pool, self.left_out)
+        return PoolVecEnv(pool, self.left_out, self.action_repeat)
 
     def _find(self, suite: str, name: str) -> str:
         """walker-walk is WalkerWalk-v1 there, and button-press is MetaWorld/ButtonPress-v3."""

@@ -141,3 +141,27 @@ def test_training_episodes_can_be_shorter_than_those_that_are_scored():
     assert not np.allclose(env.obs, outcomes[-1].next_obs)
     (episode,) = env.play(lambda obs: np.zeros((1, 6)), 1, seed=0, keep_steps=True)
     assert len(episode.obs) == 5
+
+
+def test_a_repeated_action_takes_the_simulators_steps_and_sums_their_rewards():
+    single, double = (
+        started(PoolEnv(Stream(0), "metaworld", "reach", episode_steps=steps, action_repeat=repeat))
+        for steps, repeat in [(4, 1), (2, 2)]
+    )
+    action = np.full((2, 4), 0.5)
+    for last in False, True:
+        first, second, both = single.step(action), single.step(action), double.step(action)
+        assert both.reward == pytest.approx(first.reward + second.reward)
+        assert np.array_equal(both.next_obs, second.next_obs)
+        assert both.truncated.tolist() == [last] * 2
+
+
+def test_a_repeated_action_stops_at_the_end_of_its_episode():
+    def episode(repeat):
+        env = PoolEnv(Stream(0), "metaworld", "reach", action_repeat=repeat)
+        (played,) = env.play(lambda obs: np.zeros((1, 4)), 1, 0, keep_steps=True)
+        assert len(played.obs) == env.spec.episode_steps
+        return played
+
+    assert len((thrice := episode(3)).obs) == 167  # of 500 steps, the last has only two
+    assert thrice.true_return == pytest.approx(episode(1).true_return)

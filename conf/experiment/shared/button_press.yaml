@@ -6,6 +6,7 @@ defaults:
   - override /env: metaworld
   - override /experiment/paper: button_press
 
+env: {action_repeat: 1}
 labels: {budget: 20000, rounds: 200, every: 5000, history: 50000}
 reward_model:
   trainer: {max_epochs: 10}
