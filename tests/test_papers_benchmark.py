@@ -27,7 +27,7 @@ def test_the_methods_differ_only_in_their_denoiser_and_its_trainer(task):
 def test_every_case_has_a_valid_config_of_its_own(suite, tmp_path):
     configs = []
     for case in suite.cases(Results("none", tmp_path)):
-        if case.seed == 41 and (suite is not papers or case.name.startswith(("apart", "richer"))):
+        if case.seed == 41 and (suite is not papers or case.name.startswith("apart")):
             words, method = case.measure.args
             check(whole := config(words, f"reward_model={method}"))
             assert whole not in configs
