@@ -105,6 +105,8 @@ def papers(results: Results) -> bytes:
         axes.set_ylim(most_bars - 0.5, -0.5)  # so that every panel's bars are equally thick
         if task in ENVS["dmc"]:
             axes.set_xlim(0, 1000)  # the most that an episode can earn
+        elif task in ENVS["metaworld"]:
+            axes.set_xlim(0, 100)
     return png(drawn)
 
 
