@@ -92,9 +92,8 @@ class Faulty(Aim):
             os.kill(os.getpid(), getattr(signal, fault))
         if fault == "wandb":
             del os.environ["TOY_FAULT"]  # so that a sweep's later jobs keep theirs
-            own = subprocess.run(["pgrep", "-P", str(os.getpid()), "wandb"], capture_output=True)
-            for service in own.stdout.split():
-                os.kill(int(service), signal.SIGKILL)
+            (service,) = subprocess.check_output(["pgrep", "-P", str(os.getpid()), "wandb"]).split()
+            os.kill(int(service), signal.SIGKILL)
         return (
             obs * (np.nan if fault == "obs" else 1),
             np.nan if fault == "reward" else reward,

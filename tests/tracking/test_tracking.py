@@ -108,7 +108,8 @@ def test_training_goes_on_when_wandb_fails(tmp_path, monkeypatch, capsys):
 
 
 @pytest.mark.slow
-def test_a_sweep_outlives_the_death_of_wandbs_own_process(tmp_path):
+def test_a_sweep_outlives_the_death_of_wandbs_own_process(tmp_path, monkeypatch):
+    monkeypatch.delenv("WANDB_SERVICE", raising=False)  # or it shares an earlier test's process
     words = sweep_words(tmp_path, *toy("Faulty"), "seed=0,1", "wandb.mode=offline")
     sweep = command(*words, TOY_FAULT="wandb")
     assert (sweep.returncode, sweep.stdout.count("Warning: W&B")) == (0, 1), sweep.stdout
