@@ -16,7 +16,7 @@ from benchmarks.suites.papers import PUBLISHED
 TASK, SEEDS, METHODS = "walker-walk", range(41, 44), ("rime", "pebble")
 # A quarter of the width, batch and steps. Every round of labels, and the updates between, remain.
 SMALLER = (
-    "algo.policy.hidden=[256,256] algo.batch_size=256 steps=250000"
+    "algo.policy.hidden=[256,256] algo.batch_size=256 steps=250000 algo.n_steps=10"
     " noise_model.rate=0.3 threads=1 compile=true eval.episodes=50"
 )
 UNDER_OUR_SAC = (
@@ -40,7 +40,7 @@ def cases(results: Results) -> Iterator[Case]:
     for seed in SEEDS:
         for method in METHODS:
             words = f"experiment={method}_walker {SMALLER}"
-            yield Case(f"paper/{method}", seed, partial(train, words, method))
+            yield Case(f"paper/{method}", seed, partial(train, words, method, stages=10))
         for change, words in CHANGES.items():
             yield Case(f"gap/{change}", seed, partial(train, f"{UNDER_OUR_SAC} {words}", "rime"))
 

@@ -1,6 +1,6 @@
 """The rewards of a whole replay buffer, computed once for each version of the reward model."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 
 import torch
 from torch import Tensor
@@ -8,7 +8,7 @@ from torch import Tensor
 from rlhf_lab.core.parts import RewardModel
 from rlhf_lab.core.replay import ReplayBuffer
 
-BLOCK = 1024  # steps that are rewarded together
+BLOCK = 1024  # the most steps that are rewarded together
 
 
 class RewardCache:
@@ -20,20 +20,28 @@ class RewardCache:
 
     def __init__(self) -> None:
         self.version: Hashable = None
-        self.blocks: dict[int, Tensor] = {}  # the full ones, by their first id
+        self.blocks: dict[range, Tensor] = {}  # by their ids
 
     @torch.no_grad()
     def read(self, replay: ReplayBuffer, reward: RewardModel, ids: range) -> Tensor:
         """The reward of each of `ids`, which run up to the latest step."""
         known = self.blocks if reward.version == self.version else {}
-        starts = range(ids.start - ids.start % BLOCK, ids.stop, BLOCK)
         blocks = {}
-        for start in starts:
-            if start in known:
-                blocks[start] = known[start]
+        for block in _blocks(ids):
+            if block in known:
+                blocks[block] = known[block]
             else:
-                block = torch.arange(start, min(start + BLOCK, ids.stop), device=replay.device)
-                blocks[start] = reward(replay[block.clamp(min=ids.start)])
-        self.version = reward.version
-        self.blocks = {start: block for start, block in blocks.items() if len(block) == BLOCK}
+                own = torch.arange(block.start, block.stop, device=replay.device)
+                blocks[block] = reward(replay[own.clamp(min=ids.start)])
+        self.version, self.blocks = reward.version, blocks
         return torch.cat(list(blocks.values()))[ids.start % BLOCK :]
+
+
+def _blocks(ids: range) -> Iterator[range]:
+    """Full ones, and then halves, quarters and so on, so that one new step redoes few others."""
+    start, size = ids.start - ids.start % BLOCK, BLOCK
+    while start < ids.stop:
+        while start + size > ids.stop:
+            size //= 2
+        yield range(start, start + size)
+        start += size

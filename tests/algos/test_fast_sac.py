@@ -131,6 +131,16 @@ def test_rewards_are_cached_until_the_version_changes(monkeypatch):
     assert cache.read(replay, reward, replay.id_range()).tolist() == [*range(-8, -16, -1)]
 
 
+def test_one_new_step_has_few_others_rewarded_again(monkeypatch):
+    monkeypatch.setattr(reward_cache, "BLOCK", 64)
+    replay, reward, cache = replay_of(["."], capacity=64), Ids(), reward_cache.RewardCache()
+    for count in range(1, 65):
+        assert cache.read(replay, reward, replay.id_range()).tolist() == [*range(count)]
+        steps = replay.latest(1)
+        replay.add(replace(steps, id=steps.id + 1))
+    assert reward.asked == 64 + 6 * 32  # where redoing the open block would take 2,080
+
+
 def test_caching_changes_nothing_that_is_learned(monkeypatch):
     monkeypatch.setattr(reward_cache, "BLOCK", 16)
     settings = [*toy(), "algo=sac", "algo.reward_std=null"]
