@@ -2,6 +2,7 @@ import pytest
 
 from benchmarks.store import Results
 from benchmarks.suites import faithful, few_labels, papers, tuning
+from benchmarks.suites._robustness import grid
 from rlhf_lab.config.compose import compose_request
 from rlhf_lab.config.validate import check
 
@@ -37,7 +38,19 @@ def test_every_case_has_a_valid_config_of_its_own(suite, tmp_path):
 
 def test_every_method_has_as_many_trials():
     assert [*tuning.CANDIDATES] == [method for method in papers.METHODS if method != "env"]
-    assert len({len(field) for field in tuning.CANDIDATES.values()}) == 1
+    for fields in tuning.CANDIDATES, grid.METHODS | grid.LOSSES:
+        assert len({len(set(field)) for field in fields.values()}) == 1
+
+
+@pytest.mark.parametrize("task", ["reacher", "cartpole-swingup"])
+def test_on_the_small_tasks_too_the_methods_share_their_network_and_sampler(task):
+    shared = []
+    for method, field in (grid.METHODS | grid.LOSSES).items():
+        check(whole := config(*grid.Job(task, method, field[-1], "0.3").overrides(1)))
+        shared.append(
+            [whole["reward_model"]["net"], *map(whole.get, ["sampler", "algo", "labels"])]
+        )
+    assert all(other == shared[0] for other in shared)
 
 
 @pytest.mark.parametrize("method", tuning.CANDIDATES)

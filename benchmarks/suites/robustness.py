@@ -1,10 +1,10 @@
 """Which reward model holds up under which noise, on small tasks: about five hours of one core.
 
-Rivals are tuned on seeds from 100 up. A score of 0 is the better of random and zero actions, and 1
-is training on the true reward.
+Every method has the task's network and sampler, and as many trials. A score of 0 is the better of
+random and zero actions, and 1 is training on the true reward.
 """
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from functools import partial
 from itertools import product
 from statistics import fmean
@@ -19,35 +19,21 @@ from benchmarks.suites._robustness.running import run
 from rlhf_lab.comparison.statistics import Estimate, improvement, iqm
 from rlhf_lab.reports.figures import STYLES, new_grid, png
 
-SHOWN = grid.METHODS[::-1]
+SHOWN = [*grid.METHODS]
 FLIPS = {"0": "none", "0.2": "20%", "0.3": "30%", "0.4": "40%"}
-Tuned = dict[tuple[str, str], str]  # the settings for each task and rival
-
-
-def ranked(
-    results: Results, task: str, method: str, field: list[str], trials: Sequence[tuple[str, int]]
-) -> Generator[Case, None, list[str]]:
-    """Yields the trials, and returns the settings from best to worst."""
-    means = {}
-    for settings in field:
-        names = [(f"tuning/{task}/{method}/{noise}/{settings}", seed) for noise, seed in trials]
-        for (name, seed), (noise, _) in zip(names, trials, strict=True):
-            yield Case(name, seed, partial(run, Job(task, method, settings, noise)))
-        means[settings] = fmean(results.one(*name)["score"] for name in names)
-    return sorted(field, key=means.__getitem__, reverse=True)
+Tuned = dict[tuple[str, str], str]  # the settings for each task and method
 
 
 def tune(results: Results) -> Generator[Case, None, Tuned]:
+    """Yields the trials, and returns the settings with the best mean score."""
     tuned = {}
-    for task in grid.TASKS:
-        for method, field in grid.CANDIDATES.items():
-            field = (yield from ranked(results, task, method, field, grid.HEATS))[: grid.FINALISTS]
-            field = yield from ranked(results, task, method, field, grid.HEATS + grid.FINALS)
-            tuned[task, method] = field[0]
-        for method, own in grid.LOSSES.items():
-            field = [f"{tuned[task, 'bradley_terry']} {setting}".strip() for setting in own]
-            tuned[task, method] = (yield from ranked(results, task, method, field, grid.HEATS))[0]
-        tuned[task, grid.BORROWER] = tuned[task, "rime"]
+    for task, (method, field) in product(grid.TASKS, (grid.METHODS | grid.LOSSES).items()):
+        scores: dict[str, list[float]] = {settings: [] for settings in field}
+        for settings, (noise, seed) in product(field, grid.TRIALS):
+            name = f"tuning/{task}/{method}/{noise}/{settings}"
+            yield Case(name, seed, partial(run, Job(task, method, settings, noise)))
+            scores[settings].append(results.one(name, seed)["score"])
+        tuned[task, method] = max(field, key=lambda settings: fmean(scores[settings]))
     return tuned
 
 
@@ -60,14 +46,14 @@ def cases(results: Results) -> Iterator[Case]:
     tuned = yield from tune(results)
     cells = [
         *product(grid.TASKS | grid.CHECKS, ["true", *grid.FLOORS], ["0"]),
-        *product(grid.TASKS, ["constant"], ["0"]),
         *product(grid.TASKS, grid.METHODS, grid.NOISES),
-        *product(grid.TASKS, ["oracle", grid.BORROWER, *grid.LOSSES], grid.HEAVY_NOISES),
+        *product(grid.TASKS, ["oracle", *grid.LOSSES], grid.HEAVY_NOISES),
         *product(grid.CHECKS, grid.METHODS, grid.CHECK_NOISES),
     ]
     every = []
     for task, method, noise in cells:
-        settings = tuned.get(("reacher" if task in grid.CHECKS else task, method), "")
+        like = "reacher" if task in grid.CHECKS else task
+        settings = tuned.get((like, "adaptive" if method == "oracle" else method), "")
         name, measure = f"{task}/{method}/{noise}", partial(run, Job(task, method, settings, noise))
         every += [Case(name, seed, measure) for seed in seeds(task, method, noise)]
     yield from sorted(every, key=lambda case: case.seed)
@@ -105,7 +91,10 @@ def pooled(results: Results) -> str:
 
 def losses(results: Results) -> str:
     """On the seeds that every method has."""
-    methods, count = ["adaptive", *grid.LOSSES], len(grid.CONTROL_SEEDS)
+    methods, count = (
+        ["adaptive", "bradley_terry", "label_smoothing", *grid.LOSSES],
+        len(grid.CONTROL_SEEDS),
+    )
     rows = (
         [
             f"{task}, {FLIPS[noise]}",
@@ -135,7 +124,7 @@ def robustness(results: Results) -> bytes:
         for at, (method, style) in enumerate(zip([*SHOWN, "oracle"], STYLES, strict=False)):
             noises = grid.HEAVY_NOISES if method == "oracle" else [*grid.NOISES]
             cells = [middle(results, method, noise, task) for noise in noises]
-            x = [places[noise] + 0.09 * (at - 2) for noise in noises]
+            x = [places[noise] + 0.08 * (at - 2.5) for noise in noises]
             y, flips = [cell.value for cell in cells], len({*noises} & {*FLIPS})
             axes.plot(x[:flips], y[:flips], label=method, zorder=9 - at, **style)
             (apart,) = axes.plot(x[flips:], y[flips:], zorder=9 - at, **style)
@@ -147,7 +136,7 @@ def robustness(results: Results) -> bytes:
         axes.set_xticks([*places.values()], ["0", "20%", "30%", "40%", "crowd", "system-\natic"])
         axes.set(title=task, xlabel="labels flipped, or other noise", ylim=(-0.08, 1.08))
     panels[0].set_ylabel("score (true reward: 1)")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=6)
     return png(figure)
 
 

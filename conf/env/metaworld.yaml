@@ -1,5 +1,4 @@
 # Meta-World's robot arm. Runs report a success rate too. Needs the metaworld extra.
-# A stage of a task pays only once the one before is done, so the reward network is not additive.
 defaults:
   - _self_
   - override family: metaworld
