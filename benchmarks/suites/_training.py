@@ -4,8 +4,14 @@ from benchmarks.libraries import Ours, cpu_seconds
 from benchmarks.store import Measures
 from rlhf_lab.config.compose import compose_request
 
-KEPT = "score", "initial_score", "success_rate", "noise_rate_true", "noise_rate_estimated"
-KEPT += ("correlation",)
+KEPT = (
+    "score",
+    "initial_score",
+    "success_rate",
+    "noise_rate_true",
+    "noise_rate_estimated",
+    "correlation",
+)
 STAGE_EPISODES = 10
 
 
