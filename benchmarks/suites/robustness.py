@@ -1,4 +1,4 @@
-"""Which reward model holds up under which noise, on small tasks: about five hours of one core.
+"""Which reward model holds up under which noise, on small tasks: under three hours of one core.
 
 Every method has the task's network and sampler, and as many trials. A score of 0 is the better of
 random and zero actions, and 1 is training on the true reward.
@@ -72,6 +72,10 @@ def middle(results: Results, method: str, noise: str, *tasks: str) -> Estimate:
     return iqm(*(scaled(results, task, method, noise) for task in tasks))
 
 
+def _named(noise: str) -> str:
+    return FLIPS.get(noise, f"`{noise}`")
+
+
 def _ranged(estimate: Estimate) -> str:
     assert estimate.interval
     return "{:.2f} ({:.2f}\N{EN DASH}{:.2f})".format(estimate.value, *estimate.interval)
@@ -79,7 +83,7 @@ def _ranged(estimate: Estimate) -> str:
 
 def pooled(results: Results) -> str:
     """The tasks that were tuned on together, and then each of the others."""
-    lines = [(FLIPS.get(noise, f"`{noise}`"), noise, [*grid.TASKS]) for noise in grid.NOISES]
+    lines = [(_named(noise), noise, [*grid.TASKS]) for noise in grid.NOISES]
     for task, noise in product(grid.CHECKS, grid.CHECK_NOISES):
         lines.append((f"{FLIPS[noise]}, {task}", noise, [task]))
     rows = (
@@ -113,8 +117,8 @@ def chances(results: Results) -> str:
         each = [improvement(ours, theirs, seed) for seed, (ours, theirs) in enumerate(pairs)]
         return _ranged(Estimate.mean(each))
 
-    rows = ([noise, *(cell(rival, noise) for rival in SHOWN[1:])] for noise in grid.NOISES)
-    return markdown(["Noise", *SHOWN[1:]], rows)
+    rows = ([_named(noise), *(cell(rival, noise) for rival in SHOWN[1:])] for noise in grid.NOISES)
+    return markdown(["Noise", *(f"`{rival}`" for rival in SHOWN[1:])], rows)
 
 
 def robustness(results: Results) -> bytes:
