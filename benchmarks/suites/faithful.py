@@ -5,8 +5,7 @@ minutes, and then change one thing at a time.
 """
 
 from collections.abc import Iterator
-from functools import partial, reduce
-from operator import getitem
+from functools import partial
 from statistics import fmean
 
 from benchmarks.store import Results
@@ -15,6 +14,7 @@ from benchmarks.suites._large_tasks import cell, overrides
 from benchmarks.suites._training import train
 from benchmarks.suites.papers import PUBLISHED
 from rlhf_lab.config.compose import compose_request
+from rlhf_lab.core.nodes import select
 
 TASK, SEEDS, METHODS = "walker-walk", range(41, 44), ("rime", "pebble")
 # A quarter of the width, batch and steps. Every round of labels, and the updates between, remain.
@@ -47,7 +47,7 @@ CHANGES = {
 
 def _as_published() -> str:
     preset = compose_request(["experiment=rime_walker"]).config
-    return " ".join(f"{key}={reduce(getitem, key.split('.'), preset)}" for key in FROM_THE_PRESET)
+    return " ".join(f"{key}={select(preset, key)}" for key in FROM_THE_PRESET)
 
 
 def cases(results: Results) -> Iterator[Case]:
